@@ -1,0 +1,133 @@
+// Package index is a hash table for hot paths that hold a lock.
+//
+// Unlike a Go map it takes the hash from the caller, who computes it once and
+// outside the lock; its entries have stable addresses and can be reused; and it
+// gives memory back. It is not safe for concurrent use.
+package index
+
+import (
+	"hash/maphash"
+	"math/bits"
+)
+
+// A Hasher hashes keys with a random seed, so that no input can force collisions.
+type Hasher[K comparable] struct{ seed maphash.Seed }
+
+// NewHasher returns a Hasher with a seed of its own.
+func NewHasher[K comparable]() Hasher[K] { return Hasher[K]{maphash.MakeSeed()} }
+
+// Hash returns key's hash. A Table uses its low bits: choose shards by the high ones.
+func (h Hasher[K]) Hash(key K) uint64 { return maphash.Comparable(h.seed, key) }
+
+// An Entry belongs to the caller, who must not change Key while it is in a Table.
+type Entry[K comparable, V any] struct {
+	Key   K
+	Value V
+}
+
+// A Table finds entries by key. The zero Table is empty and holds no memory.
+type Table[K comparable, V any] struct {
+	slots []slot[K, V] // linear probing; the length is a power of two
+	count int
+}
+
+type slot[K comparable, V any] struct {
+	hash  uint64
+	entry *Entry[K, V] // nil when the slot is free
+}
+
+const minSlots = 4
+
+// Len returns the number of entries.
+func (t *Table[K, V]) Len() int { return t.count }
+
+// Find returns key's entry, or nil.
+func (t *Table[K, V]) Find(hash uint64, key K) *Entry[K, V] {
+	if t.count == 0 {
+		return nil
+	}
+	mask := t.mask()
+	for i := hash & mask; ; i = (i + 1) & mask {
+		s := &t.slots[i]
+		if s.entry == nil || s.hash == hash && s.entry.Key == key {
+			return s.entry
+		}
+	}
+}
+
+// Insert adds an entry whose key the table does not hold.
+func (t *Table[K, V]) Insert(hash uint64, entry *Entry[K, V]) {
+	t.count++
+	if t.count*4 > len(t.slots)*3 {
+		t.resize(max(2*len(t.slots), minSlots))
+	}
+	t.place(slot[K, V]{hash, entry})
+}
+
+// Remove takes out an entry that the table holds. It frees no memory: see Shrink.
+func (t *Table[K, V]) Remove(hash uint64, entry *Entry[K, V]) {
+	mask := t.mask()
+	i := hash & mask
+	for t.slots[i].entry != entry {
+		i = (i + 1) & mask
+	}
+	t.vacate(i)
+}
+
+// Shrink gives memory back if less than an eighth of the table is in use.
+func (t *Table[K, V]) Shrink() {
+	if len(t.slots) > minSlots && t.count*8 < len(t.slots) {
+		t.resize(max(1<<bits.Len(uint(2*t.count)), minSlots))
+	}
+}
+
+// Sweep visits up to limit slots from the position from, and removes the entries
+// that drop selects. It returns the position to go on from, which is 0 at the
+// end. If the table changes between two calls, a pass may miss or repeat entries.
+func (t *Table[K, V]) Sweep(from, limit int, drop func(*Entry[K, V]) bool) (next int) {
+	end := from + min(limit, len(t.slots)-from)
+	for i := from; i < end; i++ {
+		// Vacating a slot may move another entry into it.
+		for t.slots[i].entry != nil && drop(t.slots[i].entry) {
+			t.vacate(uint64(i))
+		}
+	}
+	if end >= len(t.slots) {
+		return 0
+	}
+	return end
+}
+
+func (t *Table[K, V]) mask() uint64 { return uint64(len(t.slots) - 1) }
+
+func (t *Table[K, V]) place(s slot[K, V]) {
+	mask := t.mask()
+	i := s.hash & mask
+	for t.slots[i].entry != nil {
+		i = (i + 1) & mask
+	}
+	t.slots[i] = s
+}
+
+// vacate frees a slot and closes the gap, so that the table needs no tombstones.
+func (t *Table[K, V]) vacate(gap uint64) {
+	mask := t.mask()
+	for i := (gap + 1) & mask; t.slots[i].entry != nil; i = (i + 1) & mask {
+		if probedPastGap := (i-t.slots[i].hash)&mask >= (i-gap)&mask; probedPastGap {
+			t.slots[gap] = t.slots[i]
+			gap = i
+		}
+	}
+	t.slots[gap] = slot[K, V]{}
+	t.count--
+}
+
+func (t *Table[K, V]) resize(slots int) {
+	old := t.slots
+	t.slots = make([]slot[K, V], slots)
+	for _, s := range old {
+		if s.entry != nil {
+			t.place(s)
+		}
+	}
+}

@@ -1,0 +1,174 @@
+// Package listwatch follows one kind of API object: it lists, watches, and
+// starts again after any failure.
+//
+// It stands in for an informer where the library runs its own. It keeps only
+// what its caller wants of each object, holds one page of a list at a time,
+// waits on the caller's clock, hands errors to the caller instead of logging
+// them, and uses a single goroutine. It needs nothing that client-go's fake
+// clientset lacks.
+package listwatch
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/nodekit/nodekit/backoff"
+	"github.com/nodekit/nodekit/clock"
+)
+
+// An Object is a pointer to an API type, such as *corev1.Pod.
+type Object interface {
+	runtime.Object
+	metav1.Object
+}
+
+// A ListFunc lists one page. See [Lister].
+type ListFunc func(context.Context, metav1.ListOptions) (runtime.Object, error)
+
+// Lister adapts a typed client's List method.
+func Lister[L runtime.Object](list func(context.Context, metav1.ListOptions) (L, error)) ListFunc {
+	return func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) { return list(ctx, opts) }
+}
+
+// A Source says which objects of type T to follow.
+type Source[T Object] struct {
+	Clock clock.Clock
+	// List may be nil, for a caller that has permission only to watch. Each watch
+	// then begins with the objects that exist, nothing counts as initial, and a
+	// deletion between two watches is not seen.
+	List  ListFunc
+	Watch func(context.Context, metav1.ListOptions) (watch.Interface, error)
+
+	FieldSelector string
+	// Matches repeats FieldSelector, which the fake clientset ignores. Nil: all.
+	Matches func(T) bool
+	// Labels is nil for all.
+	Labels labels.Selector
+}
+
+// A Handler folds the versions of each object into a V, which is all that is
+// kept of it. Calls come one at a time from Run's goroutine. Nil funcs are
+// skipped, except Update.
+type Handler[T Object, V any] struct {
+	// Update gets each version, and what it returned for the last one with that
+	// namespace and name, or the zero V. A version can repeat, and the UID can
+	// differ from the last. initial is true until the first list is complete.
+	// Update must not change obj, and keeping any pointer into it keeps its page.
+	Update func(kept V, obj T, initial bool) V
+	// Delete gets the object's final state, or nil if a new list lacks it.
+	Delete func(kept V, final T)
+	// Listed is called after each complete list.
+	Listed func()
+	// Health gets each failure, which is then retried, and nil each time a watch
+	// is established. The errors work with apierrors.IsForbidden and its kin.
+	Health func(error)
+}
+
+const (
+	// requestTimeout bounds one page of a list, and the opening of a watch.
+	requestTimeout = time.Minute
+	// healthyAfter is how long a watch must last for its end to be no failure.
+	healthyAfter = time.Second
+)
+
+// retryDelay has wide jitter because a whole fleet loses its watches at once.
+func retryDelay(failures int) time.Duration {
+	return backoff.Policy{Initial: 500 * time.Millisecond, Max: 30 * time.Second, Jitter: 0.5}.Delay(failures)
+}
+
+// Run follows source until ctx ends.
+func Run[T Object, V any](ctx context.Context, source Source[T], handler Handler[T, V]) {
+	f := &follower[T, V]{Source: source, store: store[T, V]{handler: handler}}
+	for failures := 0; ; {
+		lasted, err := f.attempt(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		if lasted >= healthyAfter {
+			failures = 0
+		}
+		if isExpired(err) {
+			f.resourceVersion, err = "", nil
+		}
+		if err == nil && failures == 0 {
+			// One early end is free. A server that ends every watch at once is not.
+			if lasted < healthyAfter {
+				failures++
+			}
+			continue
+		}
+		failures++
+		delay := retryDelay(failures)
+		if seconds, ok := apierrors.SuggestsClientDelay(err); ok {
+			delay += min(time.Duration(seconds)*time.Second, requestTimeout)
+		}
+		retryAt := f.Clock.Now().Add(delay)
+		if err == nil {
+			err = errors.New("watch: the server keeps ending it at once")
+		}
+		f.report(err)
+		if clock.SleepUntil(ctx, f.Clock, retryAt) != nil {
+			return
+		}
+	}
+}
+
+type follower[T Object, V any] struct {
+	Source[T]
+	store[T, V]
+	resourceVersion string // where the next watch resumes; empty if it cannot
+}
+
+// attempt lists if it must, then watches, and returns how long the watch lasted.
+func (f *follower[T, V]) attempt(ctx context.Context) (lasted time.Duration, err error) {
+	switch {
+	case f.List == nil:
+		f.resourceVersion = ""
+	case f.resourceVersion == "":
+		if err := f.list(ctx); err != nil {
+			return 0, err
+		}
+	}
+	return f.watch(ctx)
+}
+
+func (f *follower[T, V]) options() metav1.ListOptions {
+	opts := metav1.ListOptions{FieldSelector: f.FieldSelector}
+	if f.Labels != nil {
+		opts.LabelSelector = f.Labels.String()
+	}
+	return opts
+}
+
+// see takes one version. An object that has left the selection counts as deleted.
+func (f *follower[T, V]) see(obj T) {
+	if f.selects(obj) {
+		f.put(obj)
+	} else {
+		f.remove(obj)
+	}
+}
+
+func (f *follower[T, V]) selects(obj T) bool {
+	return (f.Matches == nil || f.Matches(obj)) && (f.Labels == nil || f.Labels.Matches(labels.Set(obj.GetLabels())))
+}
+
+func (f *follower[T, V]) report(err error) {
+	if f.handler.Health != nil {
+		f.handler.Health(err)
+	}
+}
+
+// isExpired reports whether the server cannot serve our resource version: it is
+// too old, or too new for a server that was restored from a backup.
+func isExpired(err error) bool {
+	return apierrors.IsResourceExpired(err) || apierrors.IsGone(err) ||
+		apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge)
+}
