@@ -1,0 +1,17 @@
+# shellcheck shell=bash
+# Sourced by the scripts that need programs other than Go.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+tools=${NODEKIT_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/nodekit}
+
+# conda_tool PROGRAM ADVICE PACKAGE=VERSION... prints the path of a program from
+# conda-forge, which it installs on first use.
+conda_tool() {
+	local program=$1 advice=$2 prefix=$tools/${3/=/-}
+	shift 2
+	if [[ ! -x $prefix/bin/$program ]] && ! micromamba create -y -q -p "$prefix" -c conda-forge "$@" >&2; then
+		echo "Cannot fetch $program. Install micromamba, or $advice." >&2
+		return 1
+	fi
+	echo "$prefix/bin/$program"
+}
