@@ -1,0 +1,99 @@
+package ipmetrics
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"net/netip"
+	"os"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// The files that host-local keeps beside those of the addresses.
+const (
+	lockName     = "lock"
+	markerPrefix = "last_reserved_ip."
+)
+
+// maxFileSize is far above the 70 to 80 bytes that runtimes need.
+const maxFileSize = 1024
+
+var (
+	errNotRegular = errors.New("not a regular file")
+	errTooLarge   = errors.New("larger than 1024 bytes")
+	errNotText    = errors.New("not UTF-8 text")
+)
+
+// An Owner is what host-local gave an address to.
+type Owner struct {
+	// ContainerID is the ID of the pod's sandbox.
+	ContainerID string
+	// Interface is empty in the files of old versions.
+	Interface string
+}
+
+// A content is what an address's file says. The zero content is an empty file.
+type content struct {
+	owner      Owner
+	unreadable bool
+}
+
+func (c content) hasOwner() bool { return c.owner != Owner{} }
+
+// parseName returns the address that a file of this name reserves. host-local
+// asks for one spelling only, with _ for : on Windows, so no other reserves it.
+func parseName(name string) (netip.Addr, bool) {
+	if name == "" || name[0] == 'l' { // spares the lock and the markers a parse error
+		return netip.Addr{}, false
+	}
+	name = strings.ReplaceAll(name, "_", ":")
+	addr, err := netip.ParseAddr(name)
+	if err != nil || addr.Is4In6() || addr.Zone() != "" {
+		return netip.Addr{}, false
+	}
+	return addr, string(addr.AppendTo(make([]byte, 0, 64))) == name
+}
+
+// parseOwner reads "ID\r\ninterface", or an ID alone.
+func parseOwner(data []byte) (Owner, error) {
+	if len(data) > maxFileSize {
+		return Owner{}, errTooLarge
+	}
+	data = bytes.TrimRight(data, "\x00") // all that a power cut may leave of a new file
+	if !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
+		return Owner{}, errNotText
+	}
+	text := strings.TrimFunc(string(data), isPadding)
+	if end := strings.IndexAny(text, "\r\n"); end >= 0 {
+		return Owner{strings.TrimFunc(text[:end], isPadding), strings.TrimFunc(text[end:], isPadding)}, nil
+	}
+	return Owner{ContainerID: text}, nil
+}
+
+func isPadding(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' }
+
+// readOwner reads the file at path, whose type the caller has looked up.
+func readOwner(path string, mode fs.FileMode) (owner Owner, err error) {
+	var buf [maxFileSize + 1]byte
+	var n int
+	if !mode.IsRegular() {
+		err = errNotRegular
+	} else if n, err = readStart(path, buf[:]); err == nil {
+		owner, err = parseOwner(buf[:n])
+	}
+	if err != nil {
+		return Owner{}, &fs.PathError{Op: "read", Path: path, Err: err}
+	}
+	return owner, nil
+}
+
+// statAndReadOwner is readOwner for a file of unknown type.
+func statAndReadOwner(path string) (Owner, error) {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return Owner{}, err
+	}
+	return readOwner(path, info.Mode())
+}
