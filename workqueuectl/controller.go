@@ -1,0 +1,187 @@
+package workqueuectl
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+	"unicode/utf8"
+
+	"github.com/nodekit/nodekit/clock"
+	"github.com/nodekit/nodekit/internal/index"
+	"github.com/nodekit/nodekit/internal/promreg"
+)
+
+// Result is what a run asks for besides its error.
+type Result struct {
+	// RequeueAfter, if positive, runs the key again after this long, unless an
+	// add runs it sooner. With an error, the later of it and the retry holds.
+	RequeueAfter time.Duration
+}
+
+// A Controller calls a function for each key that is added to it. Its methods
+// are safe for concurrent use, also from that function.
+type Controller[K comparable] struct {
+	name      string
+	reconcile func(context.Context, K) (Result, error)
+	onForget  func(K) // for ForObjects; may be nil
+	opts      Options[K]
+	hasher    index.Hasher[K]
+	epoch     time.Time
+	alarm     *clock.Alarm
+	done      chan struct{} // closed as Run returns
+
+	mu      sync.Mutex
+	queue   queue[K]
+	stage   stage
+	synced  bool // the informers have delivered their initial lists
+	sources []source
+	ready   sync.Cond     // idle workers wait here
+	idle    int           // how many
+	waking  bool          // one of them is on its way, and will wake the next if need be
+	alarmAt instant       // what alarm is set for
+	auditAt instant       // when a run may next have to be named as slow
+	drain   chan struct{} // closed once the queue is drained; nil unless Drain waits
+}
+
+// A stage is how far Run has got.
+type stage uint8
+
+const (
+	unstarted stage = iota
+	syncing
+	working
+	stopping
+	stopped
+)
+
+// New returns a controller that calls reconcile for each key, once [Controller.Run]
+// has been called. The name stands in its logs and metrics.
+func New[K comparable](name string, reconcile func(context.Context, K) (Result, error), opts Options[K]) (*Controller[K], error) {
+	if name == "" || !utf8.ValidString(name) {
+		return nil, fmt.Errorf("workqueuectl: name is %q: it must be UTF-8 and not empty", name)
+	}
+	if reconcile == nil {
+		return nil, errors.New("workqueuectl: reconcile is nil")
+	}
+	if err := opts.validate(); err != nil {
+		return nil, fmt.Errorf("workqueuectl: %w", err)
+	}
+	opts.Workers = cmp.Or(opts.Workers, 1)
+	opts.Clock = cmp.Or[clock.Clock](opts.Clock, clock.Real{})
+	c := &Controller[K]{
+		name:      name,
+		reconcile: reconcile,
+		opts:      opts,
+		hasher:    index.NewHasher[K](),
+		epoch:     opts.Clock.Now(),
+		alarm:     clock.NewAlarm(opts.Clock),
+		done:      make(chan struct{}),
+		alarmAt:   never,
+		auditAt:   never,
+	}
+	c.ready.L = &c.mu
+	if err := promreg.Replace(opts.Registerer, newCollector(name, c.read)); err != nil {
+		return nil, fmt.Errorf("workqueuectl: %w", err)
+	}
+	return c, nil
+}
+
+// Add has key run once more. If the key is failing, its next retry is that run.
+// Adds are kept until Run starts, and ignored once it stops.
+func (c *Controller[K]) Add(key K) { c.add(key, changed) }
+
+// AddNow is [Controller.Add], but does not wait out a backoff. The key keeps its
+// count of failures.
+func (c *Controller[K]) AddNow(key K) { c.add(key, urgent) }
+
+// AddAfter is [Controller.Add] once d has passed, whatever runs come between.
+// A key has one such add pending: the earliest.
+func (c *Controller[K]) AddAfter(key K, d time.Duration) {
+	if d <= 0 {
+		c.Add(key)
+		return
+	}
+	hash, due := c.hasher.Hash(key), c.now().add(d)
+	c.mu.Lock()
+	if c.stage < stopping {
+		c.queue.addAt(hash, key, due)
+	}
+	c.unlock()
+}
+
+// Forget cancels all that is to come for key, whether queued, delayed or to be
+// retried, and clears its failures. A run under way goes on, but its result
+// schedules nothing. Unlike with client-go's queue, a success needs no Forget.
+func (c *Controller[K]) Forget(key K) {
+	hash := c.hasher.Hash(key)
+	c.mu.Lock()
+	c.queue.forget(hash, key)
+	c.unlock()
+	if c.onForget != nil {
+		c.onForget(key)
+	}
+}
+
+func (c *Controller[K]) add(key K, why cause) {
+	hash, now := c.hasher.Hash(key), c.addTime()
+	c.mu.Lock()
+	if c.stage < stopping {
+		c.queue.add(hash, key, why, now)
+	}
+	c.unlock()
+}
+
+// addAll adds in one step, so that a key which appears twice runs once.
+func (c *Controller[K]) addAll(why cause, lists ...[]K) {
+	now := c.addTime()
+	c.mu.Lock()
+	defer c.unlock()
+	if c.stage >= stopping {
+		return
+	}
+	for _, keys := range lists {
+		for _, key := range keys {
+			c.queue.add(c.hasher.Hash(key), key, why, now)
+		}
+	}
+}
+
+// unlock ends a change to the queue, and wakes whoever the change concerns.
+func (c *Controller[K]) unlock() {
+	c.notify()
+	c.mu.Unlock()
+}
+
+func (c *Controller[K]) notify() {
+	if c.idle > 0 && !c.waking && c.queue.depth() > 0 {
+		c.waking = true
+		c.ready.Signal()
+	}
+	if due := min(c.queue.timers.next(), c.auditAt); due < c.alarmAt && c.stage >= working && c.stage < stopped {
+		c.alarmAt = due
+		c.alarm.Set(c.timeOf(due))
+	}
+	if c.drain != nil && c.queue.drained() {
+		close(c.drain)
+		c.drain = nil
+	}
+}
+
+func (c *Controller[K]) now() instant { return instant(c.opts.Clock.Since(c.epoch)) }
+
+// addTime spares an add the cost of reading the clock, which only a metric needs.
+func (c *Controller[K]) addTime() instant {
+	if c.opts.Registerer == nil {
+		return never
+	}
+	return c.now()
+}
+
+func (c *Controller[K]) timeOf(t instant) time.Time { return c.epoch.Add(time.Duration(t)) }
+
+func (c *Controller[K]) errorf(format string, args ...any) error {
+	return fmt.Errorf("workqueuectl: controller %q: %w", c.name, fmt.Errorf(format, args...))
+}

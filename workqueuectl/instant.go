@@ -1,0 +1,25 @@
+package workqueuectl
+
+import (
+	"math"
+	"time"
+)
+
+// An instant is a time, counted from the controller's creation. It is a third
+// of the size of a time.Time, and half the cost to read from the system.
+type instant int64
+
+// never is later than any instant that add returns.
+const never = instant(math.MaxInt64)
+
+// add returns t + d for d >= 0. It saturates.
+func (t instant) add(d time.Duration) instant {
+	if sum := t + instant(d); t <= sum && sum < never {
+		return sum
+	}
+	return never - 1
+}
+
+// since returns how long after start t is. It is not negative, though instants
+// are read outside the lock and so arrive out of order.
+func (t instant) since(start instant) time.Duration { return time.Duration(max(t, start) - start) }

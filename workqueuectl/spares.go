@@ -1,0 +1,50 @@
+package workqueuectl
+
+import "weak"
+
+// spares holds used records, so that steady work allocates none. It keeps two
+// batches. The rest it holds weakly, so the next garbage collection takes back
+// what a burst left behind.
+type spares[K comparable] struct {
+	open    *record[K] // a chain of count records
+	count   int
+	full    *record[K] // a chain of spareBatch records, or nil
+	surplus []weak.Pointer[record[K]]
+}
+
+const spareBatch = 1024
+
+// get returns a zero record.
+func (s *spares[K]) get() *record[K] {
+	if s.count == 0 && !s.refill() {
+		return new(record[K])
+	}
+	r := s.open
+	s.open, r.next = r.next, nil
+	s.count--
+	return r
+}
+
+func (s *spares[K]) put(r *record[K]) {
+	if s.count == spareBatch {
+		if s.full != nil {
+			s.surplus = append(s.surplus, weak.Make(s.full))
+		}
+		s.full, s.open, s.count = s.open, nil, 0
+	}
+	*r = record[K]{}
+	r.next, s.open = s.open, r
+	s.count++
+}
+
+func (s *spares[K]) refill() bool {
+	for s.full == nil && len(s.surplus) > 0 {
+		last := len(s.surplus) - 1
+		s.full, s.surplus = s.surplus[last].Value(), s.surplus[:last]
+	}
+	if s.full == nil {
+		return false
+	}
+	s.open, s.count, s.full = s.full, spareBatch, nil
+	return true
+}

@@ -1,0 +1,110 @@
+package workqueuectl
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/tools/cache"
+)
+
+// Name is a key that names an object: cache.ObjectName or types.NamespacedName.
+type Name interface {
+	~struct{ Namespace, Name string }
+}
+
+// An Owner is the kind of object that a controller's keys name.
+type Owner struct {
+	// Group is the API group, without a version: "apps", or "" for the core group.
+	Group string
+	Kind  string
+	// ClusterScoped says that owners, and so keys, have no namespace.
+	ClusterScoped bool
+}
+
+// A Filter says whether an update or a resync counts. It counts if every filter
+// agrees. Creations and deletions always count.
+type Filter func(old, cur metav1.Object) bool
+
+// GenerationChanged is a [Filter] for changes to the spec. It leaves out resyncs,
+// and every update of a kind that has no generation, such as ConfigMap.
+func GenerationChanged(old, cur metav1.Object) bool {
+	return old.GetGeneration() != cur.GetGeneration()
+}
+
+// WatchSelf adds the name of each object that changes. A new generation, a new
+// UID and a deletion do not wait out the key's backoff, and the last two clear its
+// failures. Call it before Run.
+func WatchSelf[K Name](c *Controller[K], informer Informer, filters ...Filter) error {
+	return watch(c, informer, filters, func(e event[metav1.Object]) {
+		c.add(K{Namespace: e.cur.GetNamespace(), Name: e.cur.GetName()}, e.ownCause())
+	})
+}
+
+// WatchOwned adds the name of each changed object's controller, if that is of the
+// owner's kind. For owner references that are not the controller's, use
+// [WatchMapped]. Call it before Run.
+func WatchOwned[K Name](c *Controller[K], informer Informer, owner Owner, filters ...Filter) error {
+	if owner.Kind == "" {
+		return errors.New("workqueuectl: Owner.Kind is empty")
+	}
+	if strings.Contains(owner.Group, "/") || owner.Group == "v1" {
+		return fmt.Errorf("workqueuectl: Owner.Group is %q: it must have no version", owner.Group)
+	}
+	return WatchMapped(c, informer, func(obj metav1.Object) []K {
+		ref := metav1.GetControllerOfNoCopy(obj)
+		if ref == nil || ref.Kind != owner.Kind || schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).Group != owner.Group {
+			return nil
+		}
+		if owner.ClusterScoped {
+			return []K{{Name: ref.Name}}
+		}
+		return []K{{Namespace: obj.GetNamespace(), Name: ref.Name}}
+	}, filters...)
+}
+
+// WatchMapped adds the keys of each object that changes: for an update, those of
+// both the old and the new state. Call it before Run.
+func WatchMapped[K comparable, T metav1.Object](c *Controller[K], informer Informer, keys func(T) []K, filters ...Filter) error {
+	if keys == nil {
+		return errors.New("workqueuectl: keys is nil")
+	}
+	return watch(c, informer, filters, func(e event[T]) {
+		var oldKeys []K
+		if e.kind == updated {
+			oldKeys = slices.Clone(keys(e.old)) // keys may reuse its slice
+		}
+		c.addAll(e.cause(), oldKeys, keys(e.cur))
+	})
+}
+
+func watch[K comparable, T metav1.Object](c *Controller[K], informer Informer, filters []Filter, handle func(event[T])) error {
+	switch {
+	case c == nil:
+		return errors.New("workqueuectl: the controller is nil")
+	case informer == nil:
+		return errors.New("workqueuectl: informer is nil")
+	case slices.ContainsFunc(filters, func(f Filter) bool { return f == nil }):
+		return errors.New("workqueuectl: a filter is nil")
+	}
+	filters = slices.Clone(filters)
+	filtered := func(e event[T]) {
+		rejects := func(counts Filter) bool { return !counts(e.old, e.cur) }
+		if !e.hasOld() || !slices.ContainsFunc(filters, rejects) {
+			handle(e)
+		}
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.stage != unstarted {
+		return c.errorf("informers must be added before Run")
+	}
+	c.sources = append(c.sources, source{informer, func(f *feed) cache.ResourceEventHandler {
+		return eventHandler[T]{f, filtered}
+	}})
+	return nil
+}
