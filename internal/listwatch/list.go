@@ -11,21 +11,29 @@ import (
 	"github.com/nodekit/nodekit/clock"
 )
 
-const pageSize = 500
+const (
+	firstPageSize = 500
+	maxPageSize   = 32_000
+)
 
 // list reads the present state, page by page. It names no resource version: with
 // "0" the server may answer with an older state, and does so in a single page.
 func (f *follower[T, V]) list(ctx context.Context) error {
 	f.beginList()
 	opts := f.options()
-	opts.Limit = pageSize
+	opts.Limit = f.pageSize
 	for {
 		page, err := f.listPage(ctx, opts)
+		if isExpired(err) {
+			// The list took longer than the server keeps its snapshot. With the same
+			// number of pages it would do so again, for ever.
+			f.pageSize = min(4*f.pageSize, maxPageSize)
+		}
 		if err != nil {
 			return fmt.Errorf("list: %w", err)
 		}
 		if opts.Continue = page.GetContinue(); opts.Continue == "" {
-			f.resourceVersion = page.GetResourceVersion()
+			f.resourceVersion, f.pageSize = page.GetResourceVersion(), firstPageSize
 			f.endList()
 			return nil
 		}

@@ -5,10 +5,12 @@
 // what its caller wants of each object, holds one page of a list at a time,
 // waits on the caller's clock, hands errors to the caller instead of logging
 // them, and uses a single goroutine. It needs nothing that client-go's fake
-// clientset lacks.
+// clientset lacks, but the fake replays no deletion between a list and its
+// watch: a test that deletes must first wait for Health(nil).
 package listwatch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -19,7 +21,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/nodekit/nodekit/backoff"
 	"github.com/nodekit/nodekit/clock"
 )
 
@@ -71,67 +72,41 @@ type Handler[T Object, V any] struct {
 	Health func(error)
 }
 
-const (
-	// requestTimeout bounds one page of a list, and the opening of a watch.
-	requestTimeout = time.Minute
-	// healthyAfter is how long a watch must last for its end to be no failure.
-	healthyAfter = time.Second
-)
-
-// retryDelay has wide jitter because a whole fleet loses its watches at once.
-func retryDelay(failures int) time.Duration {
-	return backoff.Policy{Initial: 500 * time.Millisecond, Max: 30 * time.Second, Jitter: 0.5}.Delay(failures)
-}
+// requestTimeout bounds one page of a list, and the opening of a watch.
+const requestTimeout = time.Minute
 
 // Run follows source until ctx ends.
 func Run[T Object, V any](ctx context.Context, source Source[T], handler Handler[T, V]) {
-	f := &follower[T, V]{Source: source, store: store[T, V]{handler: handler}}
-	for failures := 0; ; {
+	f := &follower[T, V]{Source: source, store: store[T, V]{handler: handler}, pageSize: firstPageSize}
+	var pace pacer
+	for ctx.Err() == nil {
+		resumed := f.resourceVersion != ""
 		lasted, err := f.attempt(ctx)
-		if ctx.Err() != nil {
-			return
+		if f.List == nil || isExpired(err) {
+			f.resourceVersion = ""
 		}
-		if lasted >= healthyAfter {
-			failures = 0
-		}
-		if isExpired(err) {
-			f.resourceVersion, err = "", nil
-		}
-		if err == nil && failures == 0 {
-			// One early end is free. A server that ends every watch at once is not.
-			if lasted < healthyAfter {
-				failures++
+		if delay := pace.next(resumed, lasted, err); delay > 0 && ctx.Err() == nil {
+			retryAt := f.Clock.Now().Add(delay) // before a test that hears of the failure steps the clock
+			f.report(cmp.Or(err, errEndsAtOnce))
+			if clock.SleepUntil(ctx, f.Clock, retryAt) != nil {
+				return
 			}
-			continue
-		}
-		failures++
-		delay := retryDelay(failures)
-		if seconds, ok := apierrors.SuggestsClientDelay(err); ok {
-			delay += min(time.Duration(seconds)*time.Second, requestTimeout)
-		}
-		retryAt := f.Clock.Now().Add(delay)
-		if err == nil {
-			err = errors.New("watch: the server keeps ending it at once")
-		}
-		f.report(err)
-		if clock.SleepUntil(ctx, f.Clock, retryAt) != nil {
-			return
 		}
 	}
 }
 
+var errEndsAtOnce = errors.New("watch: the server keeps ending it at once")
+
 type follower[T Object, V any] struct {
 	Source[T]
 	store[T, V]
+	pageSize        int64
 	resourceVersion string // where the next watch resumes; empty if it cannot
 }
 
 // attempt lists if it must, then watches, and returns how long the watch lasted.
 func (f *follower[T, V]) attempt(ctx context.Context) (lasted time.Duration, err error) {
-	switch {
-	case f.List == nil:
-		f.resourceVersion = ""
-	case f.resourceVersion == "":
+	if f.List != nil && f.resourceVersion == "" {
 		if err := f.list(ctx); err != nil {
 			return 0, err
 		}

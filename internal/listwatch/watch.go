@@ -2,8 +2,10 @@ package listwatch
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"reflect"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -35,15 +37,20 @@ func (f *follower[T, V]) watch(ctx context.Context) (lasted time.Duration, err e
 		case <-ctx.Done():
 			return f.Clock.Since(opened), nil
 		case event, ok := <-watcher.ResultChan():
-			if !ok || event.Type == watch.Error && request.Err() != nil {
+			if !ok {
 				return f.Clock.Since(opened), nil
 			}
-			if err := f.apply(event); err != nil {
+			switch err := f.apply(event); {
+			case apierrors.IsInternalError(err) && request.Err() != nil: // client-go's word for our own deadline
+				return f.Clock.Since(opened), nil
+			case err != nil:
 				return f.Clock.Since(opened), fmt.Errorf("watch: %w", err)
 			}
 		}
 	}
 }
+
+var errNoConnection = errors.New("the connection was dropped or timed out")
 
 // open starts a watch, and calls abort if the server does not answer in time.
 func (f *follower[T, V]) open(request context.Context, abort func(), lifetime time.Duration) (watch.Interface, error) {
@@ -56,6 +63,10 @@ func (f *follower[T, V]) open(request context.Context, abort func(), lifetime ti
 	opts.AllowWatchBookmarks = true
 	opts.TimeoutSeconds = new(int64(lifetime.Seconds()))
 	watcher, err := f.Watch(request, opts)
+	if reflect.TypeOf(watcher) == reflect.TypeOf(watch.NewEmptyWatch()) {
+		// A typed client hides a dropped connection or a timeout behind this.
+		watcher, err = nil, errNoConnection
+	}
 	if err != nil && opening.Err() != nil {
 		return nil, fmt.Errorf("no answer in %v: %w", requestTimeout, opening.Err())
 	}
@@ -70,7 +81,7 @@ func (f *follower[T, V]) apply(event watch.Event) error {
 	if err != nil {
 		return err
 	}
-	// The fake clientset's objects have none, so there the next attempt lists.
+	// The fake clientset gives objects none, so there the next attempt lists.
 	f.resourceVersion = obj.GetResourceVersion()
 	if event.Type == watch.Deleted {
 		f.remove(obj)
