@@ -77,7 +77,7 @@ func (o *Observer) evictionIn(obj any) (eviction, bool) {
 
 // seePod takes a version of a pod. was and before are of the last version with
 // that name, and zero if there was none.
-func (o *Observer) seePod(pod *corev1.Pod, was identity, before earlier, history bool) {
+func (o *Observer) seePod(pod *corev1.Pod, was identity, before lookup, history bool) {
 	id := identityOf(pod)
 	if id == was && !showsOOM(pod) {
 		return

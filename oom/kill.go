@@ -45,7 +45,7 @@ func (k kill) times() [2]int64 {
 	return [2]int64{max(k.end.StartedAt.Unix(), 0), max(k.end.FinishedAt.Unix(), 0)}
 }
 
-func (k kill) record(id identity, before earlier, now time.Time) Record {
+func (k kill) record(id identity, before lookup, now time.Time) Record {
 	instance := k.end.ContainerID
 	if instance == "" {
 		times := k.times()

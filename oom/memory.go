@@ -18,13 +18,12 @@ type instance struct {
 	memory                 memory
 }
 
-// earlier looks up a running container in the previous version of a pod. It is
-// nil if there is no such version.
-type earlier func(container string) (instance, bool)
+// A lookup finds a running container in one version of a pod.
+type lookup func(container string) (instance, bool)
 
 // memory returns what the killed instance had, which a resize may have changed
-// in the version that reveals the kill.
-func (k kill) memory(before earlier) memory {
+// in the version that reveals the kill. before is nil if that is the first version.
+func (k kill) memory(before lookup) memory {
 	// A resize in place reaches the running instance, even if the status tells of
 	// both at once. A resize by restart is meant for the next one.
 	current := k.end == k.status.State.Terminated && k.status.Resources != nil && !restartsToResize(k.pod, k.status.Name)
@@ -36,7 +35,7 @@ func (k kill) memory(before earlier) memory {
 	return memoryOf(k.pod, k.status)
 }
 
-// runningIn is the earlier of a whole pod.
+// runningIn is the lookup in a whole pod.
 func runningIn(pod *corev1.Pod, container string) (instance, bool) {
 	for status := range statuses(pod) {
 		if status.Name == container {

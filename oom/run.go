@@ -50,7 +50,7 @@ func (o *Observer) Run(ctx context.Context, client Client, scope Scope) error {
 		return fmt.Errorf("oom: %w", err)
 	}
 	if dropped := o.dropped.Load(); dropped > 0 {
-		return fmt.Errorf("oom: dropped %d records: %w", dropped, errFull)
+		return fmt.Errorf("oom: dropped %d of its records: %w", dropped, errFull)
 	}
 	return nil
 }

@@ -37,7 +37,7 @@ func newSeen() *seen {
 }
 
 // pod takes one version of a pod, and appends what is news in it to records.
-func (s *seen) pod(records []Record, pod *corev1.Pod, id identity, before earlier, now time.Time) []Record {
+func (s *seen) pod(records []Record, pod *corev1.Pod, id identity, before lookup, now time.Time) []Record {
 	s.age(now)
 	history := s.hold(id.key)
 	history.owner = id.owner

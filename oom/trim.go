@@ -20,7 +20,7 @@ func (t trimmedPod) update(pod *corev1.Pod) trimmedPod {
 	return trimmedPod{identityOf(pod), running}
 }
 
-// runningIn is the earlier of a trimmed pod.
+// runningIn is the lookup in a trimmed pod.
 func (t trimmedPod) runningIn(container string) (instance, bool) {
 	for _, instance := range t.running {
 		if instance.container == container {

@@ -1,0 +1,253 @@
+package oom_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes/fake"
+	clienttesting "k8s.io/client-go/testing"
+	"k8s.io/klog/v2"
+	utilstesting "k8s.io/utils/clock/testing"
+
+	"github.com/nodekit/nodekit/clock"
+	"github.com/nodekit/nodekit/clock/clocktest"
+	"github.com/nodekit/nodekit/internal/oomcase"
+	"github.com/nodekit/nodekit/oom"
+)
+
+// start runs an observer until the test ends. The bubble then proves that its
+// goroutines have ended.
+func start(t *testing.T, client *fake.Clientset, opts oom.Options, scope oom.Scope) *oom.Observer {
+	t.Helper()
+	observer := newObserver(t, opts)
+	result := make(chan error)
+	go func() { result <- observer.Run(t.Context(), client.CoreV1(), scope) }()
+	t.Cleanup(func() { check(t, <-result) })
+	synctest.Wait()
+	return observer
+}
+
+func create(t *testing.T, client *fake.Clientset, objects ...runtime.Object) {
+	t.Helper()
+	for _, obj := range objects {
+		check(t, client.Tracker().Add(obj))
+		synctest.Wait()
+	}
+}
+
+// podWatches has the test play the server's side of each watch of pods.
+func podWatches(client *fake.Clientset) <-chan *watch.RaceFreeFakeWatcher {
+	opened := make(chan *watch.RaceFreeFakeWatcher, 10)
+	client.PrependWatchReactor("pods", func(clienttesting.Action) (bool, watch.Interface, error) {
+		watcher := watch.NewRaceFreeFake()
+		opened <- watcher
+		return true, watcher, nil
+	})
+	return opened
+}
+
+// failRequests answers with the error that fault returns, unless that is nil.
+func failRequests(client *fake.Clientset, verb, resource string, fault func() error) {
+	if verb == "watch" {
+		client.PrependWatchReactor(resource, func(clienttesting.Action) (bool, watch.Interface, error) {
+			err := fault()
+			return err != nil, nil, err
+		})
+		return
+	}
+	client.PrependReactor(verb, resource, func(clienttesting.Action) (bool, runtime.Object, error) {
+		err := fault()
+		return err != nil, nil, err
+	})
+}
+
+func forbidden() error {
+	return apierrors.NewForbidden(corev1.Resource("things"), "", errors.New("RBAC says no"))
+}
+
+func TestRunAsksOnlyForWhatItNeeds(t *testing.T) {
+	for scope, want := range map[oom.Scope][]string{
+		{}:               {"events in  where reason=Evicted and ", "pods in  where  and "},
+		{Node: "node-a"}: {"pods in  where spec.nodeName=node-a and "},
+		{Namespace: "shop", LabelSelector: "tier=db"}: {"events in shop where reason=Evicted and ", "pods in shop where  and tier=db"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			logger, lines := newLog()
+			client := fake.NewSimpleClientset()
+			equal(t, start(t, client, oom.Options{Logger: logger}, scope).HasSynced(), true)
+			got := map[string][]string{}
+			for _, action := range client.Actions() {
+				var opts metav1.ListOptions
+				if request, ok := action.(interface{ GetListOptions() metav1.ListOptions }); ok {
+					opts = request.GetListOptions()
+				}
+				got[action.GetVerb()] = append(got[action.GetVerb()],
+					fmt.Sprintf("%s in %s where %s and %s", action.GetResource().Resource, action.GetNamespace(), opts.FieldSelector, opts.LabelSelector))
+				slices.Sort(got[action.GetVerb()])
+			}
+			equal(t, got, map[string][]string{"list": want, "watch": want})
+			equal(t, lines(), nil)
+		})
+	}
+}
+
+func TestRunReportsOnlyPodsInScope(t *testing.T) {
+	for _, scope := range []oom.Scope{{Namespace: "shop"}, {Node: "node-a"}, {LabelSelector: "tier=db"}} {
+		synctest.Test(t, func(t *testing.T) {
+			in, out := newPod("in"), oomcase.Pod("elsewhere", "out")
+			in.Labels, out.Spec.NodeName = map[string]string{"tier": "db"}, "node-b"
+			client := fake.NewSimpleClientset()
+			observer := start(t, client, oom.Options{}, scope)
+			create(t, client, oomcase.Killed(out, noon), oomcase.Event(out, noon), oomcase.Killed(in, noon), oomcase.Event(in, noon))
+			if scope.Node != "" {
+				applyStep(t, client, oomcase.Step{Pod: oomcase.Evicted(in, noon)})
+			}
+			equal(t, podsOf(drain(observer)), []string{"in", "in"})
+		})
+	}
+}
+
+func TestRunReadsHistoryOnlyOnceItKnowsThePods(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pod := newPod("a")
+		pod.Labels = map[string]string{"tier": "db"}
+		client := fake.NewSimpleClientset(pod, oomcase.Event(pod, noon))
+		var lists atomic.Int32
+		failRequests(client, "list", "pods", func() error {
+			if lists.Add(1) == 1 {
+				return errors.New("not yet")
+			}
+			return nil
+		})
+		logger, _ := newLog()
+		observer := start(t, client, oom.Options{Since: noon, Logger: logger}, oom.Scope{LabelSelector: "tier=db"})
+		equal(t, observer.HasSynced(), false)
+		time.Sleep(time.Second)
+		equal(t, observer.HasSynced(), true)
+		equal(t, only(t, drain(observer)).OwnerName, "web")
+	})
+}
+
+func TestRunKnowsThePreviousVersionOfADeletedPod(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := fake.NewSimpleClientset(newPod("a"))
+		watches := podWatches(client)
+		observer := start(t, client, oom.Options{}, oom.Scope{})
+		final := oomcase.Killed(newPod("a"), noon)
+		final.Spec.Containers[0].Resources = *oomcase.Memory("1Gi", "1Gi")
+		(<-watches).Delete(final)
+		synctest.Wait()
+		equal(t, only(t, drain(observer)).LimitBytes, 128*mebibyte)
+	})
+}
+
+func TestANewListRevealsWhatWasMissedAndForgetsWhatIsGone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := fake.NewSimpleClientset(oomcase.Killed(newPod("history"), noon), newPod("killed"), newPod("gone"))
+		watches := podWatches(client)
+		observer := start(t, client, oom.Options{}, oom.Scope{})
+		applyStep(t, client, oomcase.Step{Pod: oomcase.Killed(newPod("killed"), noon)})
+		applyStep(t, client, oomcase.Step{Op: "delete", Pod: newPod("gone")})
+		create(t, client, oomcase.Killed(newPod("new"), noon))
+
+		(<-watches).Error(&apierrors.NewResourceExpired("too old").ErrStatus)
+		watcher := <-watches
+		equal(t, slices.Sorted(slices.Values(podsOf(drain(observer)))), []string{"killed", "new"})
+
+		time.Sleep(time.Hour)
+		watcher.Add(newPod("healthy"))
+		synctest.Wait()
+		equal(t, observer.Remembered(), 4+3) // pods and kills
+	})
+}
+
+func TestRunNamesAMissingPermission(t *testing.T) {
+	for _, verb := range []string{"list", "watch"} {
+		for _, resource := range []string{"pods", "events"} {
+			synctest.Test(t, func(t *testing.T) {
+				client := fake.NewSimpleClientset(oomcase.Event(newPod("a"), noon))
+				failRequests(client, verb, resource, forbidden)
+				observer := newObserver(t, oom.Options{})
+				err := observer.Run(t.Context(), client.CoreV1(), oom.Scope{Namespace: "shop"})
+				wantError(t, err, "oom: no permission to list and watch "+resource+" in namespace shop")
+				equal(t, apierrors.IsForbidden(err), true)
+				equal(t, observer.HasSynced(), false)
+			})
+		}
+	}
+}
+
+func TestALaterDenialIsLoggedAndRetriedOnEveryKindOfClock(t *testing.T) {
+	ours, theirs := clocktest.NewFake(noon), utilstesting.NewFakeClock(noon)
+	for c, step := range map[clock.Clock]func(time.Duration){clock.Real{}: time.Sleep, ours: ours.Step, theirs: theirs.Step} {
+		synctest.Test(t, func(t *testing.T) {
+			client := fake.NewSimpleClientset()
+			watches := podWatches(client)
+			var opens atomic.Int32
+			failRequests(client, "watch", "pods", func() error {
+				if opens.Add(1) == 2 {
+					return forbidden()
+				}
+				return nil
+			})
+			logger, lines := newLog()
+			ctx, cancel := context.WithCancel(klog.NewContext(t.Context(), logger))
+			observer, result := newObserver(t, oom.Options{Clock: c}), make(chan error)
+			go func() { result <- observer.Run(ctx, client.CoreV1(), oom.Scope{}) }()
+
+			(<-watches).Stop()
+			synctest.Wait()
+			if got := lines(); len(got) != 1 || !strings.Contains(got[0], "no permission to list and watch pods in all namespaces") {
+				t.Errorf("logged %q", got)
+			}
+			step(time.Second)
+			(<-watches).Add(oomcase.Killed(newPod("a"), noon))
+			synctest.Wait()
+			only(t, drain(observer))
+			cancel()
+			check(t, <-result)
+		})
+	}
+}
+
+func TestRunRefusesBadArgumentsAndEndsRecords(t *testing.T) {
+	client := fake.NewSimpleClientset().CoreV1()
+	for field, scope := range map[string]oom.Scope{
+		"Scope.Namespace": {Namespace: "a/b"}, "Scope.Node": {Node: hostile}, "Scope.LabelSelector": {LabelSelector: "a in ("},
+	} {
+		observer := newObserver(t, oom.Options{})
+		wantError(t, observer.Run(t.Context(), client, scope), field)
+		equal(t, slices.Collect(observer.Records(t.Context())), nil)
+		wantError(t, observer.Run(t.Context(), client, oom.Scope{}), "twice")
+	}
+	wantError(t, newObserver(t, oom.Options{}).Run(t.Context(), nil, oom.Scope{}), "client is nil")
+}
+
+func TestWhenRunEndsRecordsYieldsWhatIsPendingAndRunOwnsUpToDrops(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		logger, _ := newLog()
+		client := fake.NewSimpleClientset()
+		observer := newObserver(t, oom.Options{MaxPending: 2, Logger: logger})
+		ctx, cancel := context.WithCancel(t.Context())
+		var running sync.WaitGroup
+		running.Go(func() { wantError(t, observer.Run(ctx, client.CoreV1(), oom.Scope{}), "dropped 1 of its records") })
+		synctest.Wait()
+		create(t, client, oomcase.Killed(newPod("a"), noon), oomcase.Killed(newPod("b"), noon), oomcase.Killed(newPod("c"), noon))
+		time.AfterFunc(time.Second, cancel)
+		equal(t, podsOf(slices.Collect(observer.Records(t.Context()))), []string{"a", "b"})
+		running.Wait()
+	})
+}
