@@ -44,7 +44,13 @@ func New(dir string, opts Options) (*Collector, error) {
 	if err != nil {
 		return nil, fmt.Errorf("ipmetrics: %w", err)
 	}
-	if dir, err = checkFolder(dir); err != nil {
+	if dir == "" {
+		return nil, errors.New("ipmetrics: dir is empty: it must name a network's folder")
+	}
+	if dir, err = filepath.Abs(dir); err != nil {
+		return nil, fmt.Errorf("ipmetrics: %w", err)
+	}
+	if err := checkFolder(dir); err != nil {
 		return nil, err
 	}
 	network := strings.ToValidUTF8(filepath.Base(dir), "\ufffd")
@@ -61,22 +67,6 @@ func New(dir string, opts Options) (*Collector, error) {
 		metrics:    networkMetrics(network),
 		state:      newState(ranges, opts.DualStack),
 	}, nil
-}
-
-// checkFolder returns dir's absolute path, unless it cannot be a network's.
-func checkFolder(dir string) (string, error) {
-	if dir == "" {
-		return "", errors.New("ipmetrics: dir is empty: it must name a network's folder")
-	}
-	dir, err := filepath.Abs(dir)
-	if err != nil {
-		return "", fmt.Errorf("ipmetrics: %w", err)
-	}
-	_, entries, err := list(dir)
-	if err != nil {
-		return "", fmt.Errorf("ipmetrics: %w", err)
-	}
-	return dir, checkOneNetwork(dir, entries)
 }
 
 // Run follows the folder, and the Node and Pods if the options ask for them, until

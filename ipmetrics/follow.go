@@ -65,25 +65,24 @@ func (f *follower) scan(reason scanReason) error {
 	if !watched {
 		f.restartWatch()
 	}
-	folder, entries, err := list(f.dir)
-	if f.wasNetwork = f.wasNetwork || isNetwork(entries); !f.wasNetwork {
-		if err := checkOneNetwork(f.dir, entries); err != nil {
-			return err
-		}
+	found, err := scanFolder(f.dir)
+	if f.wasNetwork = f.wasNetwork || found.isNetwork; !f.wasNetwork && len(found.networks) > 0 {
+		f.update(func(s *state, _ time.Time) { s.synced = false })
+		return holdsNetworks(f.dir, found.networks)
 	}
 	f.folderTrouble.report(f.log, err, "Cannot read the network's folder")
-	result := scanResult{listing: listing{folder: folder}, reason: reason, failed: err != nil, watching: f.watch != nil}
-	result.readFiles(f.dir, entries)
-	f.fileTrouble.report(f.log, cmp.Or(result.failures...), unreadableMessage)
+	f.fileTrouble.report(f.log, cmp.Or(found.failures...), unreadableMessage)
 
+	result := scanResult{listing: found, reason: reason, failed: err != nil, watching: f.watch != nil}
 	switch {
 	case watched:
 		result.sinceLast = gapWatched
-	case f.watch == nil && os.SameFile(f.polled, folder):
+	case f.watch == nil && os.SameFile(f.polled, found.folder):
 		result.sinceLast = gapPolled
 	}
-	if f.polled = nil; f.watch == nil && err == nil {
-		f.polled = folder
+	f.polled = nil
+	if f.watch == nil && err == nil {
+		f.polled = found.folder
 	}
 	f.update(func(s *state, now time.Time) { s.scanned(result, now) })
 	return nil
@@ -151,7 +150,7 @@ func (f *follower) apply(event fsnotify.Event) (reason scanReason, due bool) {
 		return reasonEmptied, f.release(addr)
 	}
 
-	owner, err := statAndReadOwner(event.Name)
+	owner, err := readOwnerAt(event.Name)
 	gone := errors.Is(err, fs.ErrNotExist)
 	if gone && event.Has(fsnotify.Rename) {
 		return reasonEmptied, f.release(addr)

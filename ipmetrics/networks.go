@@ -26,15 +26,23 @@ func Networks(dataDir string) ([]string, error) {
 	return names, nil
 }
 
-// checkOneNetwork returns an error if dir's entries are those of a dataDir.
-func checkOneNetwork(dir string, entries []fs.DirEntry) error {
-	if isNetwork(entries) {
-		return nil
+// checkFolder returns an error if dir cannot be one network's folder.
+func checkFolder(dir string) error {
+	if info, err := os.Lstat(filepath.Join(dir, lockName)); err == nil && !info.IsDir() {
+		return nil // the usual case, which needs no scan
 	}
-	if names := subfolders(dir, entries); len(names) > 0 {
-		return fmt.Errorf("ipmetrics: %q holds the networks %q: give the folder of one of them", dir, names)
+	found, err := scanFolder(dir)
+	if err != nil {
+		return fmt.Errorf("ipmetrics: %w", err)
+	}
+	if len(found.networks) > 0 {
+		return holdsNetworks(dir, found.networks)
 	}
 	return nil
+}
+
+func holdsNetworks(dir string, networks []string) error {
+	return fmt.Errorf("ipmetrics: %q holds the networks %q: give the folder of one of them", dir, networks)
 }
 
 // isNetwork reports whether host-local has made one of a folder's entries.
@@ -53,5 +61,6 @@ func subfolders(dir string, entries []fs.DirEntry) (names []string) {
 			names = append(names, entry.Name())
 		}
 	}
+	slices.Sort(names)
 	return names
 }

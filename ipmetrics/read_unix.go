@@ -4,21 +4,29 @@ package ipmetrics
 
 import (
 	"errors"
-	"syscall"
+	"os"
+
+	"golang.org/x/sys/unix"
 )
 
-// readStart reads the start of a regular file into buf, in three system calls
-// where package os needs twice as many. Should a FIFO or a link have taken the
-// file's place, it fails at once.
-func readStart(path string, buf []byte) (int, error) {
+// readStart reads the start of a regular file into buf. The file is in folder, or
+// if that is nil, name is its path.
+//
+// It takes three system calls where package os needs three times as many. Should
+// a FIFO or a link have taken the file's place, it fails at once.
+func readStart(folder *os.File, name string, buf []byte) (int, error) {
+	at := unix.AT_FDCWD
+	if folder != nil {
+		at = int(folder.Fd())
+	}
 	for {
 		var n int
-		fd, err := syscall.Open(path, syscall.O_RDONLY|syscall.O_CLOEXEC|syscall.O_NONBLOCK|syscall.O_NOFOLLOW, 0)
+		fd, err := unix.Openat(at, name, unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NONBLOCK|unix.O_NOFOLLOW, 0)
 		if err == nil {
-			n, err = syscall.Pread(fd, buf, 0)
-			_ = syscall.Close(fd) // nothing was written
+			n, err = unix.Pread(fd, buf, 0)
+			_ = unix.Close(fd) // nothing was written
 		}
-		if !errors.Is(err, syscall.EINTR) {
+		if !errors.Is(err, unix.EINTR) {
 			return n, err
 		}
 	}

@@ -16,6 +16,10 @@ type listing struct {
 	// network this is while no address is in use.
 	lastReserved []netip.Addr
 	failures     []error // one for each unreadable file
+	// isNetwork is true if host-local has made a file here. If not, networks holds
+	// those that are in the folder.
+	isNetwork bool
+	networks  []string
 }
 
 type addressFile struct {
@@ -23,34 +27,43 @@ type addressFile struct {
 	content
 }
 
-// list returns a folder's identity and entries, or neither if it is missing.
-func list(dir string) (fs.FileInfo, []fs.DirEntry, error) {
-	folder, err := os.Stat(dir)
-	var entries []fs.DirEntry
-	if err == nil {
-		entries, err = os.ReadDir(dir)
+// scanFolder reads a network's folder. A missing one is empty.
+func scanFolder(dir string) (l listing, err error) {
+	if l.folder, err = os.Stat(dir); err == nil {
+		err = l.read(dir)
 	}
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil, nil
+		return listing{}, nil
 	}
-	return folder, entries, err
+	return l, err
 }
 
-// readFiles reads those of a folder's entries that are host-local's.
-func (l *listing) readFiles(dir string, entries []fs.DirEntry) {
-	dir += string(os.PathSeparator)
+func (l *listing) read(dir string) error {
+	folder, err := os.Open(dir + string(os.PathSeparator)) // so that a FIFO is refused, not waited for
+	if err != nil {
+		return err
+	}
+	defer func() { _ = folder.Close() }() // nothing was written
+	entries, err := folder.ReadDir(-1)
+	if err != nil {
+		return err
+	}
+	if l.isNetwork = isNetwork(entries); !l.isNetwork {
+		l.networks = subfolders(dir, entries)
+	}
 	l.files = make([]addressFile, 0, len(entries))
 	for _, entry := range entries {
 		if addr, ok := parseName(entry.Name()); ok {
-			l.readAddress(addr, dir+entry.Name(), entry.Type())
+			l.readAddress(addr, folder, entry)
 		} else if strings.HasPrefix(entry.Name(), markerPrefix) {
-			l.readMarker(dir+entry.Name(), entry.Type())
+			l.readMarker(folder, entry)
 		}
 	}
+	return nil
 }
 
-func (l *listing) readAddress(addr netip.Addr, path string, mode fs.FileMode) {
-	owner, err := readOwner(path, mode)
+func (l *listing) readAddress(addr netip.Addr, folder *os.File, entry fs.DirEntry) {
+	owner, err := readOwner(folder, entry.Name(), entry.Type())
 	if errors.Is(err, fs.ErrNotExist) {
 		return // released during the scan
 	}
@@ -61,8 +74,8 @@ func (l *listing) readAddress(addr netip.Addr, path string, mode fs.FileMode) {
 }
 
 // readMarker passes over a marker that it cannot use, as host-local does.
-func (l *listing) readMarker(path string, mode fs.FileMode) {
-	text, _ := readOwner(path, mode)
+func (l *listing) readMarker(folder *os.File, entry fs.DirEntry) {
+	text, _ := readOwner(folder, entry.Name(), entry.Type())
 	if addr, err := netip.ParseAddr(text.ContainerID); err == nil {
 		l.lastReserved = append(l.lastReserved, addr)
 	}

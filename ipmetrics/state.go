@@ -57,10 +57,14 @@ func (s *state) rewritten(addr netip.Addr, c content, now time.Time) {
 func (s *state) removed(addr netip.Addr, now time.Time) (emptied bool) {
 	s.reuse[familyOf(addr)].released(addr, now)
 	f := s.files[addr]
-	if f != nil {
-		s.release(addr, f, now)
+	if f == nil {
+		return false
 	}
-	return f != nil && len(s.files) == 0
+	s.release(addr, f, now)
+	if emptied = len(s.files) == 0; emptied {
+		s.lastReserved = []netip.Addr{addr} // until a scan has read the markers
+	}
+	return emptied
 }
 
 func (s *state) allocate(addr netip.Addr, c content, now time.Time) *file {

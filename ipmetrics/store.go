@@ -74,26 +74,26 @@ func parseOwner(data []byte) (Owner, error) {
 
 func isPadding(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' }
 
-// readOwner reads the file at path, whose type the caller has looked up.
-func readOwner(path string, mode fs.FileMode) (owner Owner, err error) {
+// readOwner reads a file as readStart does, given its type.
+func readOwner(folder *os.File, name string, mode fs.FileMode) (owner Owner, err error) {
 	var buf [maxFileSize + 1]byte
 	var n int
 	if !mode.IsRegular() {
 		err = errNotRegular
-	} else if n, err = readStart(path, buf[:]); err == nil {
+	} else if n, err = readStart(folder, name, buf[:]); err == nil {
 		owner, err = parseOwner(buf[:n])
 	}
 	if err != nil {
-		return Owner{}, &fs.PathError{Op: "read", Path: path, Err: err}
+		return Owner{}, &fs.PathError{Op: "read", Path: name, Err: err}
 	}
 	return owner, nil
 }
 
-// statAndReadOwner is readOwner for a file of unknown type.
-func statAndReadOwner(path string) (Owner, error) {
+// readOwnerAt is readOwner for a file of which only the path is known.
+func readOwnerAt(path string) (Owner, error) {
 	info, err := os.Lstat(path)
 	if err != nil {
 		return Owner{}, err
 	}
-	return readOwner(path, info.Mode())
+	return readOwner(nil, path, info.Mode())
 }

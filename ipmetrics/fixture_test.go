@@ -1,0 +1,225 @@
+package ipmetrics
+
+import (
+	"context"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/go-logr/logr/funcr"
+	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/klog/v2"
+
+	"github.com/nodekit/nodekit/clock/clocktest"
+)
+
+var epoch = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// A fixture is a network's folder, and a Collector once one is started.
+type fixture struct {
+	*Collector
+	t    *testing.T
+	dir  string
+	fake *clocktest.Fake // nil inside synctest
+	stop func()
+
+	logMu  sync.Mutex
+	logged []string
+}
+
+func newFixture(t *testing.T) *fixture {
+	t.Helper()
+	f := &fixture{t: t, dir: filepath.Join(t.TempDir(), "networks", "pods")}
+	must(t, os.MkdirAll(f.dir, 0o755))
+	return f
+}
+
+// inBubble runs a test inside synctest, where the Collector polls each second.
+func inBubble(t *testing.T, test func(*testing.T, *fixture)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) { test(t, newFixture(t)) })
+}
+
+// poll starts a Collector inside synctest.
+func (f *fixture) poll(opts Options) {
+	if opts.Poll == 0 {
+		opts.Poll = time.Second
+	}
+	f.create(opts)
+	f.run()
+	synctest.Wait()
+}
+
+// after returns the figures once d has passed inside synctest.
+func (f *fixture) after(d time.Duration) Snapshot {
+	synctest.Wait()
+	time.Sleep(d)
+	synctest.Wait()
+	return f.Snapshot()
+}
+
+// watch starts a Collector with a real watch, on a fake clock.
+func (f *fixture) watch(opts Options) {
+	f.t.Helper()
+	f.createOnFake(opts)
+	f.run()
+	f.await("the first scan", func(s Snapshot) bool { return s.Rescans["start"] == 1 })
+}
+
+func (f *fixture) createOnFake(opts Options) {
+	f.fake = clocktest.NewFake(epoch)
+	opts.Clock = f.fake
+	f.create(opts)
+}
+
+func (f *fixture) create(opts Options) {
+	var err error
+	f.Collector, err = New(f.dir, opts)
+	must(f.t, err)
+}
+
+// run has the Collector obey file modes, even if the test is root's.
+func (f *fixture) run() {
+	log := funcr.New(func(_, line string) {
+		f.logMu.Lock()
+		defer f.logMu.Unlock()
+		f.logged = append(f.logged, line)
+	}, funcr.Options{})
+	ctx, cancel := context.WithCancel(klog.NewContext(f.t.Context(), log))
+	var running sync.WaitGroup
+	running.Go(func() {
+		runtime.LockOSThread() // for good: the thread ends with this goroutine
+		if err := dropPrivileges(); err != nil {
+			f.t.Error(err)
+		}
+		if err := f.Run(ctx); err != nil {
+			f.t.Errorf("Run: %v", err)
+		}
+	})
+	f.stop = func() {
+		cancel()
+		running.Wait()
+	}
+	f.t.Cleanup(f.stop)
+}
+
+// await returns the first figures that are ready. No clock can hurry the kernel.
+func (f *fixture) await(what string, ready func(Snapshot) bool) (s Snapshot) {
+	f.t.Helper()
+	eventually(f.t, func() bool { s = f.Snapshot(); return ready(s) }, func() {
+		f.t.Fatalf("waited in vain for %s; the figures are %+v", what, s)
+	})
+	return s
+}
+
+func eventually(t *testing.T, ready func() bool, fail func()) {
+	t.Helper()
+	if wait.PollUntilContextTimeout(t.Context(), time.Millisecond, 30*time.Second, true,
+		func(context.Context) (bool, error) { return ready(), nil }) != nil {
+		fail()
+	}
+}
+
+func (f *fixture) awaitUsed(ipv4, ipv6 uint64) Snapshot {
+	f.t.Helper()
+	return f.await("the used addresses", func(s Snapshot) bool { return s.IPv4.Used == ipv4 && s.IPv6.Used == ipv6 })
+}
+
+func (f *fixture) path(name string) string { return filepath.Join(f.dir, name) }
+
+func (f *fixture) write(name, text string) {
+	f.t.Helper()
+	must(f.t, os.WriteFile(f.path(name), []byte(text), 0o600))
+}
+
+// allocate gives addresses to a sandbox's eth0.
+func (f *fixture) allocate(id string, addrs ...string) {
+	f.t.Helper()
+	for _, addr := range addrs {
+		f.write(addr, id+"\r\neth0")
+	}
+}
+
+func (f *fixture) remove(names ...string) {
+	f.t.Helper()
+	for _, name := range names {
+		must(f.t, os.Remove(f.path(name)))
+	}
+}
+
+// wantLogs checks that there is one line for each of parts, which holds it.
+func (f *fixture) wantLogs(parts ...string) {
+	f.t.Helper()
+	f.logMu.Lock()
+	defer f.logMu.Unlock()
+	if len(f.logged) != len(parts) {
+		f.t.Fatalf("logged %q, want a line for each of %q", f.logged, parts)
+	}
+	for i, part := range parts {
+		if !strings.Contains(f.logged[i], part) {
+			f.t.Errorf("logged %q, want %q in it", f.logged[i], part)
+		}
+	}
+}
+
+func subnets(cidrs ...string) (ranges []Range) {
+	for _, cidr := range cidrs {
+		ranges = append(ranges, Range{Subnet: netip.MustParsePrefix(cidr)})
+	}
+	return ranges
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+var everyField = cmp.Options{
+	cmp.AllowUnexported(Usage{}, Reuse{}, figure{}),
+	cmp.Comparer(func(a, b netip.Addr) bool { return a == b }),
+}
+
+func equal[T any](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got, everyField); diff != "" {
+		t.Errorf("%s (-want +got):\n%s", what, diff)
+	}
+}
+
+func wantKnown(t *testing.T, what string, get func() (uint64, bool), want uint64) {
+	t.Helper()
+	if n, known := get(); !known || n != want {
+		t.Errorf("%s is %d (known: %v), want %d", what, n, known, want)
+	}
+}
+
+func wantUnknown(t *testing.T, what string, get func() (uint64, bool)) {
+	t.Helper()
+	if n, known := get(); known || n != 0 {
+		t.Errorf("%s is %d (known: %v), want it unknown", what, n, known)
+	}
+}
+
+func wantError(t *testing.T, err error, part string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), part) {
+		t.Errorf("the error is %v, want %q in it", err, part)
+	}
+}
+
+// faults sums what healthy churn must never show.
+func faults(s Snapshot) (n uint64) {
+	for _, u := range []Usage{s.IPv4, s.IPv6} {
+		n += u.Ownerless + u.Surplus + u.OwnersWithout + u.leaked.n + u.unrecorded.n
+	}
+	return n
+}

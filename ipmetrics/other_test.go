@@ -1,0 +1,5 @@
+//go:build !linux
+
+package ipmetrics
+
+func dropPrivileges() error { return nil }
