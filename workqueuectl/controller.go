@@ -9,6 +9,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/nodekit/nodekit/backoff"
 	"github.com/nodekit/nodekit/clock"
 	"github.com/nodekit/nodekit/internal/index"
 	"github.com/nodekit/nodekit/internal/promreg"
@@ -30,9 +31,11 @@ type Controller[K comparable] struct {
 	opts      Options[K]
 	hasher    index.Hasher[K]
 	epoch     time.Time
+	timed     bool // see stamp
 	alarm     *clock.Alarm
 	done      chan struct{} // closed as Run returns
 
+	gate    sync.Mutex // see lock
 	mu      sync.Mutex
 	queue   queue[K]
 	stage   stage
@@ -42,7 +45,7 @@ type Controller[K comparable] struct {
 	idle    int           // how many
 	waking  bool          // one of them is on its way, and will wake the next if need be
 	alarmAt instant       // what alarm is set for
-	auditAt instant       // when a run may next have to be named as slow
+	auditAt instant       // when to look for overdue runs
 	drain   chan struct{} // closed once the queue is drained; nil unless Drain waits
 }
 
@@ -69,14 +72,17 @@ func New[K comparable](name string, reconcile func(context.Context, K) (Result, 
 	if err := opts.validate(); err != nil {
 		return nil, fmt.Errorf("workqueuectl: %w", err)
 	}
+	opts.Retry = opts.Retry.WithDefaults(backoff.Policy{})
 	opts.Workers = cmp.Or(opts.Workers, 1)
 	opts.Clock = cmp.Or[clock.Clock](opts.Clock, clock.Real{})
+	_, isReal := opts.Clock.(clock.Real)
 	c := &Controller[K]{
 		name:      name,
 		reconcile: reconcile,
 		opts:      opts,
 		hasher:    index.NewHasher[K](),
 		epoch:     opts.Clock.Now(),
+		timed:     opts.Registerer != nil || !isReal,
 		alarm:     clock.NewAlarm(opts.Clock),
 		done:      make(chan struct{}),
 		alarmAt:   never,
@@ -84,7 +90,7 @@ func New[K comparable](name string, reconcile func(context.Context, K) (Result, 
 	}
 	c.ready.L = &c.mu
 	if err := promreg.Replace(opts.Registerer, newCollector(name, c.read)); err != nil {
-		return nil, fmt.Errorf("workqueuectl: %w", err)
+		return nil, fmt.Errorf("workqueuectl: %w (if the registry has other workqueue metrics, as controller-runtime's has, use prometheus.WrapRegistererWithPrefix)", err)
 	}
 	return c, nil
 }
@@ -105,7 +111,7 @@ func (c *Controller[K]) AddAfter(key K, d time.Duration) {
 		return
 	}
 	hash, due := c.hasher.Hash(key), c.now().add(d)
-	c.mu.Lock()
+	c.lock()
 	if c.stage < stopping {
 		c.queue.addAt(hash, key, due)
 	}
@@ -117,7 +123,7 @@ func (c *Controller[K]) AddAfter(key K, d time.Duration) {
 // schedules nothing. Unlike with client-go's queue, a success needs no Forget.
 func (c *Controller[K]) Forget(key K) {
 	hash := c.hasher.Hash(key)
-	c.mu.Lock()
+	c.lock()
 	c.queue.forget(hash, key)
 	c.unlock()
 	if c.onForget != nil {
@@ -126,8 +132,8 @@ func (c *Controller[K]) Forget(key K) {
 }
 
 func (c *Controller[K]) add(key K, why cause) {
-	hash, now := c.hasher.Hash(key), c.addTime()
-	c.mu.Lock()
+	hash, now := c.hasher.Hash(key), c.stamp()
+	c.lock()
 	if c.stage < stopping {
 		c.queue.add(hash, key, why, now)
 	}
@@ -136,8 +142,8 @@ func (c *Controller[K]) add(key K, why cause) {
 
 // addAll adds in one step, so that a key which appears twice runs once.
 func (c *Controller[K]) addAll(why cause, lists ...[]K) {
-	now := c.addTime()
-	c.mu.Lock()
+	now := c.stamp()
+	c.lock()
 	defer c.unlock()
 	if c.stage >= stopping {
 		return
@@ -146,6 +152,17 @@ func (c *Controller[K]) addAll(why cause, lists ...[]K) {
 		for _, key := range keys {
 			c.queue.add(c.hasher.Hash(key), key, why, now)
 		}
+	}
+}
+
+// lock is c.mu.Lock for the hot paths. Contenders line up at the gate, so that
+// the mutex has one waiter at most: with many, it falls into handing itself from
+// goroutine to goroutine, at several times the cost of a key.
+func (c *Controller[K]) lock() {
+	if !c.mu.TryLock() {
+		c.gate.Lock()
+		c.mu.Lock()
+		c.gate.Unlock()
 	}
 }
 
@@ -172,12 +189,13 @@ func (c *Controller[K]) notify() {
 
 func (c *Controller[K]) now() instant { return instant(c.opts.Clock.Since(c.epoch)) }
 
-// addTime spares an add the cost of reading the clock, which only a metric needs.
-func (c *Controller[K]) addTime() instant {
-	if c.opts.Registerer == nil {
-		return never
+// stamp is now for a step in a key's life. Reading the system's clock would be a
+// third of a key's cost, so it is left out unless metrics need it.
+func (c *Controller[K]) stamp() instant {
+	if c.timed {
+		return c.now()
 	}
-	return c.now()
+	return untimed
 }
 
 func (c *Controller[K]) timeOf(t instant) time.Time { return c.epoch.Add(time.Duration(t)) }

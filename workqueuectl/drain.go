@@ -69,7 +69,7 @@ func (q *queue[K]) unfinished() *record[K] {
 			}
 		}
 	}
-	return cmp.Or(q.running.first, q.fast.first, q.slow.first)
+	return cmp.Or(q.running.first, q.lanes[fast].first, q.lanes[slow].first)
 }
 
 func (b backlog[K]) String() string {

@@ -12,6 +12,10 @@ type instant int64
 // never is later than any instant that add returns.
 const never = instant(math.MaxInt64)
 
+// untimed stands for the present where reading the clock is not worth its cost.
+// Nothing is ever after it, so it measures no time.
+const untimed = never
+
 // add returns t + d for d >= 0. It saturates.
 func (t instant) add(d time.Duration) instant {
 	if sum := t + instant(d); t <= sum && sum < never {

@@ -13,10 +13,11 @@ type queue[K comparable] struct {
 	spares  spares[K]
 	timers  timers[K]
 
-	fast, slow, running list[K]
-	backingOff          int
-	untried             int
-	overtaken           int // how often in a row the slow lane was passed over
+	lanes      [2]list[K]
+	running    list[K]
+	backingOff int
+	untried    int
+	overtaken  int // how often in a row the slow lane was passed over
 
 	stats stats
 }
@@ -35,6 +36,13 @@ const (
 	urgent         // and skip the backoff
 	replaced       // and clear the failures, which were another object's
 )
+
+func (c cause) lane() lane {
+	if c < changed {
+		return slow
+	}
+	return fast
+}
 
 func (q *queue[K]) add(hash uint64, key K, why cause, now instant) {
 	q.request(q.recordOf(hash, key), why, now)
@@ -56,38 +64,39 @@ func (q *queue[K]) forget(hash uint64, key K) {
 	r.again, r.addAt, r.rerunAt = noCause, never, never
 	if r.phase != running {
 		q.markTried(r)
-		q.move(r, resting)
+		q.rest(r)
 	}
 	q.reschedule(r)
 }
 
 // release queues the keys whose time has come.
 func (q *queue[K]) release(now instant) {
-	for q.timers.next() <= now {
-		r := q.timers.first()
+	q.timers.fire(now, func(r *record[K]) {
 		if r.rerunAt <= now {
-			q.enqueue(r, r.slow, now)
+			q.rest(r)
+			q.enqueue(r, now)
 		}
 		if r.addAt <= now {
 			r.addAt = never
 			q.request(r, changed, now)
-			q.reschedule(r)
 		}
-	}
+		q.reschedule(r)
+	})
 }
 
 // take starts the run of the next key. The queue's depth must not be zero.
 func (q *queue[K]) take(now instant) *record[K] {
-	r := q.fast.first
-	if q.slow.len > 0 {
-		q.overtaken++
-		if r == nil || q.overtaken == slowLaneShare {
-			r, q.overtaken = q.slow.first, 0
+	from := &q.lanes[fast]
+	if q.lanes[slow].len > 0 {
+		if q.overtaken++; from.len == 0 || q.overtaken == slowLaneShare {
+			from, q.overtaken = &q.lanes[slow], 0
 		}
 	}
-	q.stats.queueTime.observe(now.since(r.since))
-	q.move(r, running)
-	r.since = now
+	r := from.first
+	from.remove(r)
+	q.running.push(r)
+	q.stats.queueTime.observe(r.since, now)
+	r.phase, r.since = running, now
 	return r
 }
 
@@ -99,28 +108,34 @@ type verdict struct {
 	delay   time.Duration // until the retry or requeue
 }
 
-// finish ends the run that take started.
+// finish ends the run that take started. Only a verdict with a delay needs the
+// true time.
 func (q *queue[K]) finish(r *record[K], v *verdict, now instant) {
-	q.stats.count(v, now.since(r.since))
-	next, again := resting, r.again
+	q.stats.results[v.outcome]++
+	q.stats.workTime.observe(r.since, now)
+	q.running.remove(r)
+	r.phase = resting
 	switch {
 	case r.obsolete:
 	case v.outcome == interrupted:
-		again = max(again, changed)
-	case v.err != nil && !v.dropped:
-		q.stats.retries++
-		next = backingOff
-		r.failures, r.err, r.rerunAt = r.failures+1, v.err, now.add(v.delay)
-	case v.outcome == requeued:
-		r.failures, r.err, r.rerunAt = 0, nil, now.add(v.delay)
-	default:
+		q.enqueue(r, now)
+		return
+	case v.err == nil || v.dropped:
 		r.failures, r.err = 0, nil
+	default:
+		r.failures, r.err, r.phase = r.failures+1, v.err, backingOff
+		q.backingOff++
+		q.stats.retries++
 	}
-	if v.outcome != interrupted || r.obsolete {
-		q.markTried(r)
+	if v.dropped {
+		q.stats.drops++
 	}
-	r.again, r.obsolete = noCause, false
-	q.move(r, next)
+	if v.delay > 0 && !r.obsolete {
+		r.rerunAt = now.add(v.delay)
+	}
+	q.markTried(r)
+	again := r.again
+	r.again, r.obsolete, r.overdue = noCause, false, false
 	if again != noCause {
 		q.request(r, again, now)
 	}
@@ -128,7 +143,7 @@ func (q *queue[K]) finish(r *record[K], v *verdict, now instant) {
 }
 
 // depth returns how many keys are ready to run.
-func (q *queue[K]) depth() int { return q.fast.len + q.slow.len }
+func (q *queue[K]) depth() int { return q.lanes[fast].len + q.lanes[slow].len }
 
 // drained reports whether nothing is queued, running or to be retried.
 func (q *queue[K]) drained() bool { return q.depth()+q.running.len+q.backingOff == 0 }
@@ -142,35 +157,58 @@ func (q *queue[K]) request(r *record[K], why cause, now instant) {
 		r.startOver()
 	}
 	switch {
+	case r.phase == resting:
+		r.lane = why.lane()
+		q.enqueue(r, now)
 	case r.phase == running:
 		r.again = max(r.again, why)
-	case r.phase == resting, r.phase == backingOff && why >= urgent:
-		q.enqueue(r, why < changed, now)
-	case r.slow && why >= changed:
-		q.leave(r)
-		r.slow = false
-		q.enter(r)
+	case why < changed:
+	case r.phase == queued && r.lane == slow:
+		q.lanes[slow].remove(r)
+		r.lane = fast
+		q.lanes[fast].push(r)
+	case r.phase == backingOff:
+		r.lane = fast
+		if why >= urgent {
+			q.rest(r)
+			q.enqueue(r, now)
+		}
 	}
 }
 
-// enqueue makes r ready. The coming run replaces what the last one scheduled.
-func (q *queue[K]) enqueue(r *record[K], slow bool, now instant) {
+// enqueue makes a resting record ready. The coming run replaces what the last
+// one scheduled.
+func (q *queue[K]) enqueue(r *record[K], now instant) {
 	q.stats.adds++
-	r.slow, r.since, r.rerunAt = slow, now, never
-	q.move(r, queued)
+	r.phase, r.since, r.rerunAt = queued, now, never
+	q.lanes[r.lane].push(r)
 	if r.timer != 0 {
-		q.reschedule(r)
+		q.timers.set(r, r.addAt)
 	}
+}
+
+// rest takes a record that is not running out of its lane or its backoff.
+func (q *queue[K]) rest(r *record[K]) {
+	switch r.phase {
+	case queued:
+		q.lanes[r.lane].remove(r)
+	case backingOff:
+		q.backingOff--
+	}
+	r.phase = resting
 }
 
 // reschedule sets r's timer, and lets r go if nothing is to come.
 func (q *queue[K]) reschedule(r *record[K]) {
 	due := min(r.addAt, r.rerunAt)
-	q.timers.set(r, due)
+	if due != never || r.timer != 0 {
+		q.timers.set(r, due)
+	}
 	if due == never && r.phase == resting {
 		q.records.Remove(r.hash, &r.entry)
-		q.records.Shrink()
-		q.spares.put(r)
+		if q.spares.put(r) {
+			q.records.Shrink()
+		}
 	}
 }
 
@@ -178,40 +216,6 @@ func (q *queue[K]) markTried(r *record[K]) {
 	if r.untried {
 		r.untried = false
 		q.untried--
-	}
-}
-
-func (q *queue[K]) move(r *record[K], to phase) {
-	q.leave(r)
-	r.phase = to
-	q.enter(r)
-}
-
-func (q *queue[K]) enter(r *record[K]) {
-	switch {
-	case r.phase == resting:
-	case r.phase == backingOff:
-		q.backingOff++
-	case r.phase == running:
-		q.running.push(r)
-	case r.slow:
-		q.slow.push(r)
-	default:
-		q.fast.push(r)
-	}
-}
-
-func (q *queue[K]) leave(r *record[K]) {
-	switch {
-	case r.phase == resting:
-	case r.phase == backingOff:
-		q.backingOff--
-	case r.phase == running:
-		q.running.remove(r)
-	case r.slow:
-		q.slow.remove(r)
-	default:
-		q.fast.remove(r)
 	}
 }
 
@@ -223,12 +227,12 @@ func (q *queue[K]) find(hash uint64, key K) *record[K] {
 }
 
 func (q *queue[K]) recordOf(hash uint64, key K) *record[K] {
-	r := q.find(hash, key)
-	if r == nil {
-		r = q.spares.get()
-		r.entry.Key, r.entry.Value, r.hash = key, r, hash
-		r.addAt, r.rerunAt = never, never
-		q.records.Insert(hash, &r.entry)
+	if entry := q.records.Find(hash, key); entry != nil {
+		return entry.Value
 	}
+	r := q.spares.get()
+	r.entry.Key, r.entry.Value, r.hash = key, r, hash
+	r.addAt, r.rerunAt = never, never
+	q.records.Insert(hash, &r.entry)
 	return r
 }

@@ -14,12 +14,13 @@ type record[K comparable] struct {
 	prev, next *record[K] // in a lane, among the running, or among the spares
 
 	phase    phase
-	slow     bool  // the lane it is in, or will return to
+	lane     lane  // that it is in, or will return to
 	untried  bool  // in an initial list, and no run has ended yet
 	again    cause // the strongest add during this run
 	obsolete bool  // the result of this run no longer counts
+	overdue  bool  // this run has been named in the log
 
-	since    instant // when it was queued, or began to run
+	since    instant // when it was queued, or began to run; or untimed
 	addAt    instant // the earliest AddAfter
 	rerunAt  instant // the retry or requeue that the last run led to
 	timer    int     // its position in the timers, counted from 1; 0 for none
@@ -39,6 +40,13 @@ const (
 	backingOff              // until rerunAt, or an urgent add
 	queued
 	running
+)
+
+type lane uint8
+
+const (
+	fast lane = iota
+	slow
 )
 
 // A list holds records in order of arrival. A record is in one list at most.

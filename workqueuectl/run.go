@@ -2,7 +2,6 @@ package workqueuectl
 
 import (
 	"context"
-	"time"
 
 	"k8s.io/klog/v2"
 
@@ -72,8 +71,8 @@ func (c *Controller[K]) work(ctx context.Context) {
 	for stop := ctx.Done(); ; {
 		select {
 		case <-c.alarm.C():
-			for _, run := range c.tick() {
-				klog.FromContext(ctx).Info("Handler is still running", "key", oneLine(run.key), "after", run.age)
+			for _, key := range c.tick() {
+				klog.FromContext(ctx).Info("Handler is taking unusually long", "key", oneLine(key), "over", overdueAfter)
 			}
 		case <-stop:
 			stop = nil
@@ -87,33 +86,15 @@ func (c *Controller[K]) work(ctx context.Context) {
 	}
 }
 
-// A run is named in the log each time that it has gone on for this much longer.
-const slowRunPeriod = 30 * time.Second
-
-type slowRun[K comparable] struct {
-	key K
-	age time.Duration
-}
-
-// tick does what the alarm was set for. It returns the runs to name in the log.
-func (c *Controller[K]) tick() (slow []slowRun[K]) {
+// tick does what the alarm was set for. It returns the keys to name in the log.
+func (c *Controller[K]) tick() (overdue []K) {
 	now := c.now()
 	c.mu.Lock()
 	defer c.unlock()
 	c.alarmAt = never
 	c.queue.release(now)
-	audit := c.auditAt
-	if audit > now {
-		return nil
+	if c.auditAt <= now {
+		overdue, c.auditAt = c.queue.audit(now)
 	}
-	c.auditAt = never
-	for r := range c.queue.running.all() {
-		age := now.since(r.since)
-		lastMark := r.since.add(age.Truncate(slowRunPeriod))
-		if age >= slowRunPeriod && lastMark >= audit {
-			slow = append(slow, slowRun[K]{r.entry.Key, age})
-		}
-		c.auditAt = min(c.auditAt, lastMark.add(slowRunPeriod))
-	}
-	return slow
+	return overdue
 }

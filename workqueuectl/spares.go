@@ -25,9 +25,10 @@ func (s *spares[K]) get() *record[K] {
 	return r
 }
 
-func (s *spares[K]) put(r *record[K]) {
+// put reports whether it let a batch go, which is the sign that a burst is ending.
+func (s *spares[K]) put(r *record[K]) (shed bool) {
 	if s.count == spareBatch {
-		if s.full != nil {
+		if shed = s.full != nil; shed {
 			s.surplus = append(s.surplus, weak.Make(s.full))
 		}
 		s.full, s.open, s.count = s.open, nil, 0
@@ -35,6 +36,7 @@ func (s *spares[K]) put(r *record[K]) {
 	*r = record[K]{}
 	r.next, s.open = s.open, r
 	s.count++
+	return shed
 }
 
 func (s *spares[K]) refill() bool {

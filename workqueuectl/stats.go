@@ -22,14 +22,6 @@ const (
 	outcomes
 )
 
-func (s *stats) count(v *verdict, took time.Duration) {
-	s.results[v.outcome]++
-	if v.dropped {
-		s.drops++
-	}
-	s.workTime.observe(took)
-}
-
 // Buckets are the powers of ten from 10 ns to 1,000 s, as in controller-runtime.
 // Kubernetes' own are the first ten.
 const (
@@ -43,8 +35,11 @@ type histogram struct {
 	sum    float64             // of nanoseconds, which a long queue would overflow an int64 with
 }
 
-func (h *histogram) observe(d time.Duration) {
-	bucket := 0
+func (h *histogram) observe(start, end instant) {
+	if end == untimed {
+		return
+	}
+	d, bucket := end.since(start), 0
 	for bound := firstBucket; d > bound && bucket < buckets; bound *= bucketRatio {
 		bucket++
 	}

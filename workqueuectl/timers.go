@@ -14,6 +14,7 @@ type timer[K comparable] struct {
 
 const (
 	heapFanout = 4
+	timerCrowd = 256
 	keptTimers = 1 << 16 // the capacity that is not worth giving back: 1 MB
 )
 
@@ -25,13 +26,38 @@ func (t *timers[K]) next() instant {
 	return t.heap[0].due
 }
 
-// first returns the record that next is for.
-func (t *timers[K]) first() *record[K] { return t.heap[0].record }
+// fire takes away each timer that is due and calls ring, which may set that record
+// a later one. They ring in order of time, or roughly so if a crowd is due.
+func (t *timers[K]) fire(now instant, ring func(*record[K])) {
+	if len(t.heap) >= timerCrowd && t.heap[len(t.heap)/2].due <= now {
+		t.sweep(now, ring) // that is a leaf, so a good share of the heap is due
+	}
+	for t.next() <= now {
+		r := t.heap[0].record
+		t.remove(r)
+		ring(r)
+	}
+}
 
-// set gives r its one timer, or takes it away if due is never.
+// sweep fires in one pass, and builds the heap anew in the space that it frees.
+func (t *timers[K]) sweep(now instant, ring func(*record[K])) {
+	old := t.heap
+	t.heap = old[:0]
+	for _, timer := range old {
+		timer.record.timer = 0
+		if timer.due <= now {
+			ring(timer.record)
+		} else {
+			t.set(timer.record, timer.due)
+		}
+	}
+	clear(old[len(t.heap):])
+	t.shrink()
+}
+
+// set gives r its one timer, or takes away the one that it has if due is never.
 func (t *timers[K]) set(r *record[K], due instant) {
 	switch {
-	case r.timer == 0 && due == never:
 	case r.timer == 0:
 		t.heap = append(t.heap, timer[K]{})
 		t.sift(len(t.heap)-1, timer[K]{due, r})
@@ -50,7 +76,11 @@ func (t *timers[K]) remove(r *record[K]) {
 	if hole < end {
 		t.sift(hole, last)
 	}
-	if cap(t.heap) > keptTimers && end < cap(t.heap)/32 {
+	t.shrink()
+}
+
+func (t *timers[K]) shrink() {
+	if cap(t.heap) > keptTimers && len(t.heap) < cap(t.heap)/8 {
 		t.heap = slices.Clone(t.heap)
 	}
 }
@@ -66,17 +96,17 @@ func (t *timers[K]) sift(hole int, moved timer[K]) {
 	for hole > 0 && heap[(hole-1)/heapFanout].due > moved.due {
 		fill((hole - 1) / heapFanout)
 	}
-	for {
-		earliest, due := hole, moved.due
-		for child := hole*heapFanout + 1; child < min((hole+1)*heapFanout+1, len(heap)); child++ {
-			if childDue := heap[child].due; childDue < due {
-				earliest, due = child, childDue
+	for first := hole*heapFanout + 1; first < len(heap); first = hole*heapFanout + 1 {
+		child := first
+		for sibling := first + 1; sibling < min(first+heapFanout, len(heap)); sibling++ {
+			if heap[sibling].due < heap[child].due {
+				child = sibling
 			}
 		}
-		if earliest == hole {
+		if heap[child].due >= moved.due {
 			break
 		}
-		fill(earliest)
+		fill(child)
 	}
 	heap[hole], moved.record.timer = moved, hole+1
 }

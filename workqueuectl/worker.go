@@ -57,17 +57,23 @@ func (w *worker[K]) loop() {
 // next gives back the key that w holds and takes another, under one lock.
 // It returns false once the controller stops.
 func (w *worker[K]) next() bool {
-	now := w.now()
-	w.mu.Lock()
+	now := w.stamp()
+	finished := now
+	if now == untimed && w.verdict.delay > 0 {
+		finished = w.now()
+	}
+	w.lock()
 	if w.record != nil {
-		w.queue.finish(w.record, &w.verdict, now)
+		w.queue.finish(w.record, &w.verdict, finished)
 		w.record = nil
 	}
 	for w.stop.Err() == nil {
 		if w.queue.depth() > 0 {
 			w.record = w.queue.take(now)
 			w.attempt = w.record.failures + 1
-			w.auditAt = min(w.auditAt, now.add(slowRunPeriod))
+			if w.auditAt == never {
+				w.auditAt = w.now().add(auditPeriod)
+			}
 			break
 		}
 		w.notify()
@@ -75,7 +81,7 @@ func (w *worker[K]) next() bool {
 		w.ready.Wait()
 		w.idle--
 		w.waking = false
-		now = w.now()
+		now = w.stamp()
 	}
 	w.unlock()
 	return w.record != nil

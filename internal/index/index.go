@@ -8,6 +8,7 @@ package index
 import (
 	"hash/maphash"
 	"math/bits"
+	"weak"
 )
 
 // A Hasher hashes keys with a random seed, so that no input can force collisions.
@@ -29,6 +30,11 @@ type Entry[K comparable, V any] struct {
 type Table[K comparable, V any] struct {
 	slots []slot[K, V] // linear probing; the length is a power of two
 	count int
+
+	// retired holds the large arrays that resizing left, by the log of their length,
+	// until the garbage collector takes them. A table that keeps filling and
+	// emptying so allocates next to nothing.
+	retired *[bits.UintSize]weak.Pointer[[]slot[K, V]]
 }
 
 type slot[K comparable, V any] struct {
@@ -36,7 +42,10 @@ type slot[K comparable, V any] struct {
 	entry *Entry[K, V] // nil when the slot is free
 }
 
-const minSlots = 4
+const (
+	minSlots      = 4
+	reusableSlots = 1024 // a smaller array is cheaper to make than to keep track of
+)
 
 // Len returns the number of entries.
 func (t *Table[K, V]) Len() int { return t.count }
@@ -124,10 +133,31 @@ func (t *Table[K, V]) vacate(gap uint64) {
 
 func (t *Table[K, V]) resize(slots int) {
 	old := t.slots
-	t.slots = make([]slot[K, V], slots)
+	t.slots = t.emptySlots(slots)
 	for _, s := range old {
 		if s.entry != nil {
 			t.place(s)
 		}
 	}
+	t.retire(old)
+}
+
+func (t *Table[K, V]) emptySlots(length int) []slot[K, V] {
+	if t.retired != nil {
+		if slots := t.retired[bits.TrailingZeros(uint(length))].Value(); slots != nil {
+			clear(*slots)
+			return *slots
+		}
+	}
+	return make([]slot[K, V], length)
+}
+
+func (t *Table[K, V]) retire(slots []slot[K, V]) {
+	if len(slots) < reusableSlots {
+		return
+	}
+	if t.retired == nil {
+		t.retired = new([bits.UintSize]weak.Pointer[[]slot[K, V]])
+	}
+	t.retired[bits.TrailingZeros(uint(len(slots)))] = weak.Make(new(slots))
 }

@@ -1,0 +1,100 @@
+package workqueuectl_test
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodekit/nodekit/backoff"
+	"github.com/nodekit/nodekit/clock/clocktest"
+	"github.com/nodekit/nodekit/workqueuectl"
+)
+
+func liveHeap() int64 {
+	synctest.Wait()
+	runtime.GC()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+func startCounting(r *rig, opts workqueuectl.Options[int]) *workqueuectl.Controller[int] {
+	r.Helper()
+	c, err := workqueuectl.New("test", func(context.Context, int) (result, error) { return result{}, nil }, opts)
+	r.check(err)
+	go func() { _ = c.Run(r.Context()) }()
+	return c
+}
+
+func TestABurstLeavesUnder2MBBehindEvenWhileOtherKeysWait(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		c := startCounting(r, workqueuectl.Options[int]{})
+		before := liveHeap()
+		for i := range 150_000 { // 25 MB while they wait
+			c.AddAfter(i, time.Minute)
+			if i%1000 == 0 {
+				c.AddAfter(-1-i, time.Hour)
+			}
+		}
+		r.step(time.Minute)
+		if kept := liveHeap() - before; kept > 2e6 {
+			t.Errorf("%d bytes are kept", kept)
+		}
+	})
+}
+
+func TestInTheSteadyStateAKeyAllocatesNothing(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		c := startCounting(r, workqueuectl.Options[int]{Workers: 4, Registerer: prometheus.NewRegistry()})
+		if allocs := testing.AllocsPerRun(10, func() {
+			for i := range 1000 {
+				c.Add(i)
+			}
+			synctest.Wait()
+		}); allocs > 0 {
+			t.Errorf("%v allocations for 1,000 keys", allocs)
+		}
+	})
+}
+
+func TestAWeekOfChurnGrowsNothing(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		fake, informer := clocktest.NewFake(time.Now()), newInformer()
+		handle := func(_ context.Context, p *corev1.Pod) error {
+			return []error{nil, errBoom, backoff.Permanent(errBoom)}[p.Generation%3]
+		}
+		c, err := workqueuectl.ForObjects("test", informer, workqueuectl.Handler[*corev1.Pod]{Created: handle, Deleted: handle},
+			options{Clock: fake, Workers: 4, MaxAttempts: 3, Timeout: time.Minute, Registerer: prometheus.NewRegistry()})
+		r.check(err)
+		go func() { _ = c.Run(quiet(r.Context())) }()
+		synctest.Wait()
+		informer.list()
+
+		podAt := func(minute int) *corev1.Pod { return withGeneration(pod(fmt.Sprint(minute), "A", 1), int64(minute+30)) }
+		const day = 24 * 60
+		var heap int64
+		var goroutines int
+		for minute := range 7 * day {
+			informer.OnAdd(podAt(minute), false)
+			informer.OnDelete(podAt(minute - 10))
+			c.AddAfter(named(fmt.Sprint("timer", minute)), time.Hour)
+			synctest.Wait()
+			if minute%5 == 0 {
+				c.Forget(named(fmt.Sprint(minute - 10)))
+			}
+			if minute == day {
+				heap, goroutines = liveHeap(), runtime.NumGoroutine()
+			}
+			fake.Step(time.Minute)
+		}
+		if grown, more := liveHeap()-heap, runtime.NumGoroutine()-goroutines; grown > 100_000 || more > 0 {
+			t.Errorf("in six days the heap grew by %d bytes, and the goroutines by %d", grown, more)
+		}
+	})
+}

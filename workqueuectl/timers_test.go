@@ -1,0 +1,44 @@
+package workqueuectl
+
+import (
+	"math/rand/v2"
+	"testing"
+)
+
+func TestTimersRingEachRecordOnceWhenItIsDueSinglyOrInCrowds(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 0))
+	var heap timers[int]
+	records := make([]record[int], 4*timerCrowd)
+	model := map[*record[int]]instant{}
+	set := func(r *record[int], due instant) {
+		heap.set(r, due)
+		model[r] = due
+	}
+
+	for now := instant(0); now < 100_000; now += []instant{10, 100, 600, 2000}[random.IntN(4)] {
+		heap.fire(now, func(r *record[int]) {
+			if due, ok := model[r]; !ok || due > now {
+				t.Fatalf("at %d, rang for %d (set: %v)", now, due, ok)
+			}
+			if delete(model, r); random.IntN(3) == 0 {
+				set(r, now+1+instant(random.IntN(1000)))
+			}
+		})
+		next := never
+		for _, due := range model {
+			next = min(next, due)
+		}
+		if next <= now || heap.next() != next || len(heap.heap) != len(model) {
+			t.Fatalf("at %d, %d timers from %d; want %d from %d", now, len(heap.heap), heap.next(), len(model), next)
+		}
+
+		for range len(records) {
+			if r := &records[random.IntN(len(records))]; r.timer != 0 && random.IntN(4) == 0 {
+				heap.set(r, never)
+				delete(model, r)
+			} else {
+				set(r, now+1+instant(random.IntN(1000)))
+			}
+		}
+	}
+}
