@@ -1,0 +1,103 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/klog/v2"
+)
+
+const (
+	leaseName    = "controller"
+	leaseTimeout = 5 * time.Second // for one request: half the time that a renewal has
+)
+
+// newLock reads the Lease once, so that a wrong namespace or a missing permission
+// is an error and not an election that never ends.
+func newLock(ctx context.Context, config *rest.Config, namespace string) (resourcelock.Interface, error) {
+	config = rest.CopyConfig(config)
+	config.Timeout = leaseTimeout
+	client, err := coordinationv1client.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	host, err := os.Hostname()
+	if err != nil {
+		return nil, err
+	}
+	lock := &resourcelock.LeaseLock{
+		LeaseMeta:  metav1.ObjectMeta{Namespace: namespace, Name: leaseName},
+		Client:     client,
+		LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + rand.Text()},
+	}
+	if _, _, err = lock.Get(ctx); apierrors.IsNotFound(err) {
+		err = lock.Create(ctx, resourcelock.LeaderElectionRecord{LeaseDurationSeconds: 1})
+	}
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return nil, fmt.Errorf("the Lease %s: %w", lock.Describe(), err)
+	}
+	return lock, nil
+}
+
+// lead waits for the Lease, and runs work until ctx ends or the Lease is lost.
+// It releases the Lease only after work has returned. client-go's ReleaseOnCancel
+// cannot do that: it releases before it cancels the leader's context.
+func lead(ctx context.Context, lock resourcelock.Interface, work func(context.Context) error) error {
+	elected := make(chan context.Context, 1)
+	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
+		Lock:          lock,
+		LeaseDuration: 15 * time.Second, RenewDeadline: 2 * leaseTimeout, RetryPeriod: 2 * time.Second,
+		Callbacks: leaderelection.LeaderCallbacks{
+			OnStartedLeading: func(term context.Context) { elected <- term },
+			OnStoppedLeading: func() {},
+		},
+	})
+	if err != nil {
+		return err
+	}
+	// The campaign outlasts ctx, so that the Lease is renewed while work winds down.
+	campaign, resign := context.WithCancel(context.WithoutCancel(ctx))
+	var electing sync.WaitGroup
+	electing.Go(func() { elector.Run(campaign) })
+	defer func() {
+		resign()
+		electing.Wait()
+		if err := release(context.WithoutCancel(ctx), lock); err != nil {
+			klog.FromContext(ctx).Error(err, "Cannot release the Lease, so it will have to expire")
+		}
+	}()
+
+	select {
+	case <-ctx.Done():
+		return nil
+	case term := <-elected:
+		workCtx, stop := context.WithCancel(term)
+		defer stop()
+		defer context.AfterFunc(ctx, stop)()
+		if err := work(workCtx); err != nil || ctx.Err() != nil {
+			return err
+		}
+		return errors.New("lost the Lease " + lock.Describe())
+	}
+}
+
+// release lets the next leader start at once, if the Lease is ours.
+func release(ctx context.Context, lock resourcelock.Interface) error {
+	record, _, err := lock.Get(ctx)
+	if err != nil || record.HolderIdentity != lock.Identity() {
+		return err
+	}
+	record.HolderIdentity = ""
+	return lock.Update(ctx, *record)
+}

@@ -1,0 +1,74 @@
+// Controller keeps a checksum of their data in an annotation of the ConfigMaps
+// that ask for one with a label.
+//
+//	kubectl apply -f examples/controller/rbac.yaml
+//	go run ./examples/controller -kubeconfig ~/.kube/config
+//	kubectl -n nodekit create configmap demo --from-literal colour=blue
+//	kubectl -n nodekit label configmap demo nodekit.example.com/checksum=true
+//
+// Replicas elect a leader through a Lease in the same namespace. Give each its
+// own -listen address if they share a machine.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"net"
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/validation"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/nodekit/nodekit/examples/internal/cli"
+)
+
+var (
+	kubeconfig = flag.String("kubeconfig", "", "kubeconfig `file` (default: the pod's own credentials)")
+	namespace  = flag.String("namespace", "nodekit", "`namespace` of the ConfigMaps and the Lease")
+	listen     = flag.String("listen", "127.0.0.1:8080", "`address` to serve /metrics on")
+)
+
+func main() { cli.Main(run) }
+
+func run(ctx context.Context) error {
+	if len(validation.IsDNS1123Label(*namespace)) > 0 {
+		return fmt.Errorf("-namespace is %q: it must be a namespace's name", *namespace)
+	}
+	config, err := cli.Config(*kubeconfig)
+	if err != nil {
+		return err
+	}
+	client, err := corev1client.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	lock, err := newLock(ctx, config, *namespace)
+	if ctx.Err() != nil {
+		return nil // stopped by a signal
+	}
+	if err != nil {
+		return err
+	}
+	registry := prometheus.NewRegistry()
+	informer := newInformer(client, *namespace)
+	controller, err := newController(client, informer, registry)
+	if err != nil {
+		return err
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", *listen)
+	if err != nil {
+		return fmt.Errorf("-listen: %w", err)
+	}
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return cli.Serve(ctx, listener, mux) })
+	group.Go(func() error { return lead(ctx, lock, controller.Run) })
+	informer.RunWithContext(ctx) // on a standby too, so that it takes over with a full cache
+	return group.Wait()
+}
