@@ -43,10 +43,11 @@ func (o *Observer) OnDelete(obj any) {
 }
 
 func (o *Observer) updatePod(oldObj any, pod *corev1.Pod) {
-	if old, ok := oldObj.(*corev1.Pod); ok && old != nil {
-		o.seePod(pod, identityOf(old), func(container string) (instance, bool) { return runningIn(old, container) }, false)
-	} else {
+	switch old, ok := oldObj.(*corev1.Pod); {
+	case !ok || old == nil:
 		o.seePod(pod, identity{}, nil, false)
+	case showsOOM(pod) || !sameIdentity(old, pod):
+		o.seePod(pod, identityOf(old), func(container string) (instance, bool) { return runningIn(old, container) }, false)
 	}
 }
 
@@ -75,8 +76,8 @@ func (o *Observer) evictionIn(obj any) (eviction, bool) {
 	return eviction{}, false
 }
 
-// seePod takes a version of a pod. was and before are of the last version with
-// that name, and zero if there was none.
+// seePod takes a version of a pod, from a handler method or from Run. was and
+// before are of the last version with that name, and zero if there was none.
 func (o *Observer) seePod(pod *corev1.Pod, was identity, before lookup, history bool) {
 	id := identityOf(pod)
 	if id == was && !showsOOM(pod) {

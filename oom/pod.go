@@ -4,7 +4,6 @@ import (
 	"iter"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -35,12 +34,22 @@ type identity struct {
 	owner owner
 }
 
-func identityOf(pod *corev1.Pod) identity {
-	id := identity{key: keyOf(pod.Namespace, pod.Name, pod.UID)}
-	if controller := metav1.GetControllerOfNoCopy(pod); controller != nil {
-		id.owner = owner{controller.Kind, controller.Name}
+func identityOf(pod *corev1.Pod) identity { return identity{podKeyOf(pod), ownerOf(pod)} }
+
+// sameIdentity is faster than building two to compare.
+func sameIdentity(a, b *corev1.Pod) bool {
+	return podKeyOf(a) == podKeyOf(b) && ownerOf(a) == ownerOf(b)
+}
+
+func podKeyOf(pod *corev1.Pod) podKey { return keyOf(pod.Namespace, pod.Name, pod.UID) }
+
+func ownerOf(pod *corev1.Pod) owner {
+	for i := range pod.OwnerReferences {
+		if ref := &pod.OwnerReferences[i]; ref.Controller != nil && *ref.Controller {
+			return owner{ref.Kind, ref.Name}
+		}
 	}
-	return id
+	return owner{}
 }
 
 // statuses yields those of the init, regular and ephemeral containers.

@@ -26,7 +26,7 @@ type Client interface {
 
 // Run feeds the Observer until ctx ends, for callers with no informers. It lists
 // and watches the pods in scope and, unless that is a node, their Events, and
-// keeps a few hundred bytes of each pod. It can be called once.
+// keeps under a kilobyte of a typical pod. It can be called once.
 //
 // If the API server denies it access at the start, Run returns an error that
 // names the permission. Every other failure is logged and retried. When ctx ends
@@ -96,11 +96,12 @@ func (r *run) followPods(ctx context.Context) error {
 			return kept.update(pod)
 		},
 		Delete: func(kept trimmedPod, final *corev1.Pod) {
-			if final != nil {
-				r.seePod(final, kept.identity, kept.runningIn, false)
-				kept.identity = identityOf(final)
+			if final == nil {
+				r.releasePod(kept.key)
+				return
 			}
-			r.releasePod(kept.key)
+			r.seePod(final, kept.identity, kept.runningIn, false)
+			r.releasePod(podKeyOf(final))
 		},
 		Listed: sync.OnceFunc(func() { close(r.podsListed) }),
 	})

@@ -251,3 +251,34 @@ func TestWhenRunEndsRecordsYieldsWhatIsPendingAndRunOwnsUpToDrops(t *testing.T) 
 		running.Wait()
 	})
 }
+
+func TestRunAllocatesNothingForAnUpdateWithNoKill(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pod := newPod("a")
+		client := fake.NewSimpleClientset(pod)
+		watches := podWatches(client)
+		start(t, client, oom.Options{}, oom.Scope{Node: "node-a"})
+		watcher := <-watches
+		equal(t, testing.AllocsPerRun(100, func() {
+			watcher.Modify(pod)
+			synctest.Wait()
+		}), 0)
+	})
+}
+
+func TestAKillWhileTheFirstListStartsOverIsNotHistory(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := fake.NewSimpleClientset(oomcase.Killed(newPod("a"), noon), oomcase.Killed(newPod("history"), noon))
+		var lists atomic.Int32
+		client.PrependReactor("list", "pods", func(clienttesting.Action) (bool, runtime.Object, error) {
+			switch lists.Add(1) {
+			case 1:
+				return true, &corev1.PodList{ListMeta: metav1.ListMeta{Continue: "more"}, Items: []corev1.Pod{*newPod("a")}}, nil
+			case 2:
+				return true, nil, apierrors.NewResourceExpired("too old")
+			}
+			return false, nil, nil
+		})
+		equal(t, podsOf(drain(start(t, client, oom.Options{}, oom.Scope{}))), []string{"a"})
+	})
+}

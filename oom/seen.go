@@ -145,8 +145,8 @@ const maxKills = 64
 // addKill reports whether the kill is new.
 func (h *podHistory) addKill(mark killMark) bool {
 	count, oldest := 0, 0
-	for i := len(h.kills) - 1; i >= 0; i-- {
-		if known := &h.kills[i]; known.container == mark.container {
+	for i, known := range slices.Backward(h.kills) {
+		if known.container == mark.container {
 			if known.sameInstance(&mark) {
 				return false
 			}

@@ -203,9 +203,12 @@ func TestABadServerGetsAboutTwoAttemptsAMinute(t *testing.T) {
 			return watcher, nil
 		}
 	}
+	always := func(watcher watch.Interface, err error) func() (watch.Interface, error) {
+		return func() (watch.Interface, error) { return watcher, err }
+	}
 	for name, open := range map[string]func() (watch.Interface, error){
-		"answers 500":          func() (watch.Interface, error) { return nil, broken() },
-		"drops connections":    func() (watch.Interface, error) { return watch.NewEmptyWatch(), nil },
+		"answers 500":          always(nil, broken()),
+		"drops connections":    always(watch.NewEmptyWatch(), nil),
 		"ends watches at once": ending(0, nil),
 		"expires every watch":  ending(0, expired()),
 		"breaks watches soon":  ending(2*time.Second, broken()),

@@ -41,9 +41,10 @@ func (f *follower[T, V]) watch(ctx context.Context) (lasted time.Duration, err e
 				return f.Clock.Since(opened), nil
 			}
 			switch err := f.apply(event); {
+			case err == nil:
 			case apierrors.IsInternalError(err) && request.Err() != nil: // client-go's word for our own deadline
 				return f.Clock.Since(opened), nil
-			case err != nil:
+			default:
 				return f.Clock.Since(opened), fmt.Errorf("watch: %w", err)
 			}
 		}

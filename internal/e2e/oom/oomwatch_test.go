@@ -2,6 +2,7 @@ package oom_test
 
 import (
 	"encoding/json"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -25,6 +26,7 @@ func TestOomwatch(t *testing.T) {
 		"prints the recent past, and text as text": testPrinting,
 		"explains a mistake in one line":           testMistakes,
 		"misses no kill when the leader is killed": testFailover,
+		"stops when it cannot renew its Lease":     testLostLease,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -186,5 +188,17 @@ func testFailover(t *testing.T, binary string) {
 	}
 	if len(ids) != 5 {
 		t.Errorf("got the IDs %v, want one for each of 4 kills and an eviction", ids)
+	}
+}
+
+func testLostLease(t *testing.T, binary string) {
+	t.Helper()
+	namespace, proxy := cluster.Namespace(t), testbed.NewProxy(t, cluster.Config)
+	createKilled(t, namespace, "seen", time.Now())
+	p := testbed.Start(t, binary, "-kubeconfig", testbed.Kubeconfig(t, proxy.Config), "-since", "1h", "-lease", namespace+"/lock")
+	awaitOutput(t, p, namespace)
+	proxy.Inject(testbed.Answer(http.StatusInternalServerError))
+	if status := p.Wait(t); status != 1 || !strings.HasSuffix(p.Stderr(t), "lost the Lease "+namespace+"/lock\n") {
+		t.Errorf("status %d and %q", status, p.Stderr(t))
 	}
 }
