@@ -5,11 +5,13 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
-func newRange(subnet, start, end, gateway string) (r Range) {
-	r.Subnet, _ = netip.ParsePrefix(subnet) // an empty text leaves the zero value
+// partOf24 returns a range in 10.0.0.0/24. An empty text leaves the default.
+func partOf24(start, end, gateway string) (r Range) {
+	r.Subnet = netip.MustParsePrefix("10.0.0.0/24")
 	r.Start, _ = netip.ParseAddr(start)
 	r.End, _ = netip.ParseAddr(end)
 	r.Gateway, _ = netip.ParseAddr(gateway)
@@ -42,12 +44,12 @@ func TestCapacityIsWhatHostLocalCanGive(t *testing.T) {
 		"/48":                 {subnets("fd00::/48"), math.MaxUint64},
 		"two /64s":            {subnets("fd00::/64", "fd01::/64"), math.MaxUint64},
 		"two subnets":         {subnets("10.0.0.0/24", "10.0.1.0/25"), 253 + 125},
-		"inclusive":           {[]Range{newRange("10.0.0.0/24", "10.0.0.10", "10.0.0.20", "")}, 11},
-		"gateway inside":      {[]Range{newRange("10.0.0.0/24", "10.0.0.10", "10.0.0.20", "10.0.0.20")}, 10},
-		"gateway elsewhere":   {[]Range{newRange("10.0.0.0/24", "", "", "192.0.2.1")}, 254},
-		"only the gateway":    {[]Range{newRange("10.0.0.0/24", "", "10.0.0.1", "")}, 0},
-		"made from a net.IP":  {[]Range{newRange("10.0.0.0/24", "::ffff:10.0.0.250", "", "")}, 5},
-		"two parts of subnet": {[]Range{newRange("10.0.0.0/24", "", "10.0.0.9", ""), newRange("10.0.0.0/24", "10.0.0.250", "", "")}, 8 + 5},
+		"inclusive":           {[]Range{partOf24("10.0.0.10", "10.0.0.20", "")}, 11},
+		"gateway inside":      {[]Range{partOf24("10.0.0.10", "10.0.0.20", "10.0.0.20")}, 10},
+		"gateway elsewhere":   {[]Range{partOf24("", "", "192.0.2.1")}, 254},
+		"only the gateway":    {[]Range{partOf24("", "10.0.0.1", "")}, 0},
+		"made from a net.IP":  {[]Range{partOf24("::ffff:10.0.0.250", "", "")}, 5},
+		"two parts of subnet": {[]Range{partOf24("", "10.0.0.9", ""), partOf24("10.0.0.250", "", "")}, 8 + 5},
 	} {
 		wantKnown(t, name, usageOf(t, test.ranges).Capacity, test.want)
 	}
@@ -81,7 +83,8 @@ func TestFreeEqualsACountOfRandomRanges(t *testing.T) {
 }
 
 func TestCapacityIsAbsentWhileAnAddressLiesOutsideTheRanges(t *testing.T) {
-	inBubble(t, func(t *testing.T, f *fixture) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
 		f.allocate("a", "10.0.0.2", "fd00::2")
 		f.allocate("b", "10.9.0.2", "fd00::3")
 		f.poll(newCluster(newNode("10.0.0.0/24", "fd00::/120")).options())

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -61,7 +62,8 @@ func newPod(name string, phase corev1.PodPhase, ips ...string) *corev1.Pod {
 }
 
 func TestCapacityFollowsTheNodesCIDRs(t *testing.T) {
-	inBubble(t, func(t *testing.T, f *fixture) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
 		other := newNode("10.0.0.0/16")
 		other.Name = "node-b"
 		api := newCluster(other)
@@ -96,7 +98,8 @@ func TestOnlyWhatTheOptionsNeedIsAskedOfTheServer(t *testing.T) {
 		"nodes metadata.name=node-a": {},
 		"pods spec.nodeName=node-a":  {Ranges: subnets("10.0.0.0/24"), DetectLeaks: true},
 	} {
-		inBubble(t, func(t *testing.T, f *fixture) {
+		synctest.Test(t, func(t *testing.T) {
+			f := newFixture(t)
 			api := newCluster(newNode("10.0.0.0/24"))
 			opts.Client, opts.NodeName = api.CoreV1(), nodeName
 			f.poll(opts)
@@ -117,7 +120,8 @@ func TestOnlyWhatTheOptionsNeedIsAskedOfTheServer(t *testing.T) {
 }
 
 func TestLeaksAreAbsentWhileThePodsAreNotInSync(t *testing.T) {
-	inBubble(t, func(t *testing.T, f *fixture) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
 		api := newCluster(newNode("10.0.0.0/24"))
 		var down atomic.Bool
 		api.PrependReactor("list", "pods", func(k8stesting.Action) (bool, runtime.Object, error) {

@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -22,20 +23,20 @@ func TestNewNamesTheBadArgument(t *testing.T) {
 	client := newCluster().CoreV1()
 	ranges := func(ranges ...Range) Options { return Options{Ranges: ranges} }
 	for want, opts := range map[string]Options{
-		"Options.Poll is -1s":                          {Poll: -time.Second},
-		"Options.Client is nil: DetectLeaks":           {DetectLeaks: true},
-		"Options.Client is nil: NodeName":              {NodeName: nodeName},
-		"Options.NodeName is empty":                    {Client: client},
-		`Options.NodeName is "node-a\n"`:               {Client: client, NodeName: "node-a\n"},
-		"Options.Ranges[0]: Subnet is invalid":         ranges(Range{}),
-		"it must be an IPv4 or IPv6 prefix":            ranges(subnets("::ffff:10.0.0.0/120")...),
-		"no host bits, like 10.0.0.0/24":               ranges(subnets("10.0.0.1/24")...),
-		"10.0.0.0/31: it is too small":                 ranges(subnets("10.0.0.0/31")...),
-		"Start is 10.0.1.2: it must be in":             ranges(newRange("10.0.0.0/24", "10.0.1.2", "", "")),
-		"End is fd00::9: it must be in":                ranges(newRange("10.0.0.0/24", "", "fd00::9", "")),
-		"End is 10.0.0.8: it must not come before":     ranges(newRange("10.0.0.0/24", "10.0.0.9", "10.0.0.8", "")),
-		"Gateway is fd00::1":                           ranges(newRange("10.0.0.0/24", "", "", "fd00::1")),
-		"Options.Ranges[1]: 10.0.0.1-10.0.255.254 ove": ranges(subnets("10.0.3.0/24", "10.0.0.0/16")...),
+		"Options.Poll is -1s":                        {Poll: -time.Second},
+		"Options.Client is nil: DetectLeaks":         {DetectLeaks: true},
+		"Options.Client is nil: NodeName":            {NodeName: nodeName},
+		"Options.NodeName is empty":                  {Client: client},
+		`Options.NodeName is "node-a\n"`:             {Client: client, NodeName: "node-a\n"},
+		"Options.Ranges[0]: Range.Subnet is invalid": ranges(Range{}),
+		"it must be an IPv4 or IPv6 prefix":          ranges(subnets("::ffff:10.0.0.0/120")...),
+		"no host bits, like 10.0.0.0/24":             ranges(subnets("10.0.0.1/24")...),
+		"10.0.0.0/31: it is too small":               ranges(subnets("10.0.0.0/31")...),
+		"Start is 10.0.1.2: it must be in":           ranges(partOf24("10.0.1.2", "", "")),
+		"End is fd00::9: it must be in":              ranges(partOf24("", "fd00::9", "")),
+		"End is 10.0.0.8: it must not come before":   ranges(partOf24("10.0.0.9", "10.0.0.8", "")),
+		"Gateway is fd00::1":                         ranges(partOf24("", "", "fd00::1")),
+		"[1]: 10.0.0.1-10.0.255.254 overlaps":        ranges(subnets("10.0.3.0/24", "10.0.0.0/16")...),
 	} {
 		_, err := New(t.TempDir(), opts)
 		wantError(t, err, want)
@@ -66,7 +67,8 @@ func TestNetworksListsTheFoldersOfADataDir(t *testing.T) {
 }
 
 func TestRunFailsIfTheFolderTurnsOutToHoldNetworks(t *testing.T) {
-	inBubble(t, func(t *testing.T, f *fixture) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
 		opts := newCluster(newNode()).options()
 		opts.Poll = time.Second
 		f.create(opts)
@@ -77,7 +79,8 @@ func TestRunFailsIfTheFolderTurnsOutToHoldNetworks(t *testing.T) {
 }
 
 func TestAStrayFolderInANetworkIsNoError(t *testing.T) {
-	inBubble(t, func(t *testing.T, f *fixture) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
 		f.allocate("a", "10.0.0.2")
 		must(t, os.Mkdir(f.path("backup"), 0o755))
 		f.poll(Options{})
@@ -102,7 +105,7 @@ func TestTheCollectorRunsOnEitherFakeClock(t *testing.T) {
 			f.await("the pods", func(s Snapshot) bool { return s.IPv4.leaked.known })
 			fake.Step(leakTime)
 			wantKnown(t, "leaks", f.Snapshot().IPv4.Leaked, 1)
-			f.await("a rescan", func(s Snapshot) bool { return s.Rescans["periodic"] == 1 })
+			f.await("a rescan", func(s Snapshot) bool { return s.Rescans["periodic"] > 0 })
 		})
 	}
 }

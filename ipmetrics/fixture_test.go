@@ -41,13 +41,7 @@ func newFixture(t *testing.T) *fixture {
 	return f
 }
 
-// inBubble runs a test inside synctest, where the Collector polls each second.
-func inBubble(t *testing.T, test func(*testing.T, *fixture)) {
-	t.Helper()
-	synctest.Test(t, func(t *testing.T) { test(t, newFixture(t)) })
-}
-
-// poll starts a Collector inside synctest.
+// poll starts a Collector inside synctest. By default it scans each second.
 func (f *fixture) poll(opts Options) {
 	if opts.Poll == 0 {
 		opts.Poll = time.Second

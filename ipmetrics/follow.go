@@ -21,6 +21,8 @@ const (
 	rescanPeriod = 30 * time.Second
 	// fallbackPoll is the period of scans while no watch can be had.
 	fallbackPoll = 2 * time.Second
+
+	unreadableMessage = "Cannot read an address's file; it counts as used, with no owner"
 )
 
 // A follower keeps a Collector's state in step with the folder.
@@ -74,21 +76,19 @@ func (f *follower) scan(reason scanReason) error {
 	f.fileTrouble.report(f.log, cmp.Or(found.failures...), unreadableMessage)
 
 	result := scanResult{listing: found, reason: reason, failed: err != nil, watching: f.watch != nil}
-	switch {
-	case watched:
+	var polled fs.FileInfo
+	if !result.watching && !result.failed {
+		polled = found.folder
+	}
+	if watched {
 		result.sinceLast = gapWatched
-	case f.watch == nil && os.SameFile(f.polled, found.folder):
+	} else if os.SameFile(f.polled, polled) {
 		result.sinceLast = gapPolled
 	}
-	f.polled = nil
-	if f.watch == nil && err == nil {
-		f.polled = found.folder
-	}
+	f.polled = polled
 	f.update(func(s *state, now time.Time) { s.scanned(result, now) })
 	return nil
 }
-
-const unreadableMessage = "Cannot read an address's file; it counts as used, with no owner"
 
 func (f *follower) restartWatch() {
 	if f.poll > 0 {
@@ -107,7 +107,8 @@ func (f *follower) stopWatch() {
 	}
 }
 
-// followEvents applies events until a scan is due or ctx ends.
+// followEvents applies events until a scan is due, and says why. The reason means
+// nothing if ctx has ended.
 func (f *follower) followEvents(ctx context.Context, alarm *clock.Alarm) scanReason {
 	if f.watch == nil {
 		select {

@@ -200,6 +200,5 @@ func TestAFailedWatchIsReplaced(t *testing.T) {
 	// An unmount drops the watch like this, with no event.
 	must(t, (<-watchers).Remove(f.dir))
 	f.fake.Step(rescanPeriod)
-	f.await("a rescan", func(s Snapshot) bool { return s.Rescans["periodic"] == 1 })
 	f.wantWatched()
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -27,7 +28,8 @@ func readRealNode[T any](t *testing.T, name string) (value T) {
 }
 
 func TestARealNodeHasNoLeak(t *testing.T) {
-	inBubble(t, func(t *testing.T, f *fixture) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
 		for name, text := range readRealNode[map[string]string](t, "store.json") {
 			f.write(name, text)
 		}
@@ -55,7 +57,8 @@ func TestAnAddressLeaksFiveMinutesAfterItsLastClaim(t *testing.T) {
 		"another node": elsewhere,
 	} {
 		t.Run(name, func(t *testing.T) {
-			inBubble(t, func(t *testing.T, f *fixture) {
+			synctest.Test(t, func(t *testing.T) {
+				f := newFixture(t)
 				api := newCluster(newNode(), newPod("a", corev1.PodRunning, "10.0.0.2"))
 				f.allocate("sandbox", "10.0.0.2")
 				f.poll(api.options())
@@ -78,7 +81,8 @@ func TestAnAddressLeaksFiveMinutesAfterItsLastClaim(t *testing.T) {
 }
 
 func TestPodsThatMayHoldAnUnclaimedAddressAreTakenOff(t *testing.T) {
-	inBubble(t, func(t *testing.T, f *fixture) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
 		api := newCluster(newNode("10.0.0.0/24"),
 			newPod("starting", corev1.PodPending),
 			newPod("stale", corev1.PodRunning, "10.0.0.99"),
@@ -101,7 +105,8 @@ func TestPodsThatMayHoldAnUnclaimedAddressAreTakenOff(t *testing.T) {
 }
 
 func TestAClaimCoversAllThatItsSandboxHolds(t *testing.T) {
-	inBubble(t, func(t *testing.T, f *fixture) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
 		api := newCluster(newNode(), newPod("a", corev1.PodRunning, "10.0.0.2"))
 		f.allocate("sandbox", "10.0.0.2", "fd00::2")
 		f.write("10.0.0.3", "sandbox\r\nnet1")
@@ -114,7 +119,8 @@ func TestAClaimCoversAllThatItsSandboxHolds(t *testing.T) {
 }
 
 func TestAnAddressThatTwoPodsListStaysClaimedUntilBothEnd(t *testing.T) {
-	inBubble(t, func(t *testing.T, f *fixture) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
 		api := newCluster(newNode(), newPod("old", corev1.PodRunning, "10.0.0.2"), newPod("new", corev1.PodRunning, "10.0.0.2"))
 		f.allocate("new", "10.0.0.2")
 		f.poll(api.options())
@@ -124,7 +130,8 @@ func TestAnAddressThatTwoPodsListStaysClaimedUntilBothEnd(t *testing.T) {
 }
 
 func TestALivePodsAddressWithNoFileIsUnrecordedAfterFiveMinutes(t *testing.T) {
-	inBubble(t, func(t *testing.T, f *fixture) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
 		pod := newPod("a", corev1.PodRunning, "10.0.0.2", "fd00::2")
 		api := newCluster(newNode(), pod)
 		f.allocate("a", "10.0.0.2", "fd00::2")
@@ -159,7 +166,8 @@ func TestLeaksAreKnownOnlyOnThePodsOwnNetwork(t *testing.T) {
 		"wiped, with ranges":         {known: true, api: newCluster(running), ranges: subnets("10.0.0.0/24")},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inBubble(t, func(t *testing.T, f *fixture) {
+			synctest.Test(t, func(t *testing.T) {
+				f := newFixture(t)
 				for name, text := range test.files {
 					f.write(name, text)
 				}
@@ -175,7 +183,8 @@ func TestLeaksAreKnownOnlyOnThePodsOwnNetwork(t *testing.T) {
 }
 
 func TestLeaksAreAbsentUnlessAskedFor(t *testing.T) {
-	inBubble(t, func(t *testing.T, f *fixture) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
 		f.allocate("a", "10.0.0.2")
 		opts := newCluster(newNode("10.0.0.0/24")).options()
 		opts.DetectLeaks = false

@@ -3,11 +3,13 @@ package ipmetrics
 import (
 	"fmt"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
 func TestWhatIsThereAtTheStartIsUsedButNoAllocation(t *testing.T) {
-	inBubble(t, func(t *testing.T, f *fixture) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
 		f.allocate("a", "10.0.0.2", "fd00::2")
 		f.allocate("windows", "10.0.0.3", "fd00__3")
 		f.write("lock", "")
@@ -27,7 +29,8 @@ func TestWhatIsThereAtTheStartIsUsedButNoAllocation(t *testing.T) {
 }
 
 func TestTheOwnerIsIDAndInterfaceTogether(t *testing.T) {
-	inBubble(t, func(t *testing.T, f *fixture) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
 		f.write("10.0.0.2", "a\r\neth0")
 		f.write("10.0.0.3", "a\r\nnet1")
 		f.write("10.0.0.4", "old")
@@ -39,7 +42,8 @@ func TestTheOwnerIsIDAndInterfaceTogether(t *testing.T) {
 }
 
 func TestFaultsCountOnlyAfterTheSettlingTime(t *testing.T) {
-	inBubble(t, func(t *testing.T, f *fixture) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
 		f.write("10.0.0.2", "")
 		f.write("10.0.0.3", "")
 		f.allocate("greedy", "10.0.0.4", "10.0.0.5", "10.0.0.6", "fd00::4")
@@ -53,7 +57,8 @@ func TestFaultsCountOnlyAfterTheSettlingTime(t *testing.T) {
 }
 
 func TestHealthyChurnShowsNoFaults(t *testing.T) {
-	inBubble(t, func(t *testing.T, f *fixture) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
 		f.poll(Options{DualStack: true})
 		for i := range 3 {
 			id := fmt.Sprint("pod-", i)
@@ -74,7 +79,8 @@ func TestHealthyChurnShowsNoFaults(t *testing.T) {
 }
 
 func TestAStateThatOnePollCaughtIsNoFault(t *testing.T) {
-	inBubble(t, func(t *testing.T, f *fixture) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
 		f.write("10.0.0.2", "")
 		f.poll(Options{Poll: time.Minute})
 		equal(t, "before the second poll", f.after(59*time.Second).IPv4.Ownerless, 0)
@@ -95,7 +101,8 @@ func TestOneFamilyIsAFaultOnlyOnADualStackNetwork(t *testing.T) {
 		"DualStack":        {Options{DualStack: true}, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inBubble(t, func(t *testing.T, f *fixture) {
+			synctest.Test(t, func(t *testing.T) {
+				f := newFixture(t)
 				f.allocate("a", "10.0.0.2")
 				f.poll(test.opts)
 				equal(t, "owners without IPv6", f.after(time.Minute).IPv6.OwnersWithout, test.want)

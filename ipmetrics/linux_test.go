@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -21,7 +22,8 @@ func dropPrivileges() error {
 }
 
 func TestAnUnreadableFileIsUsedAndMakesNoFalseFault(t *testing.T) {
-	inBubble(t, func(t *testing.T, f *fixture) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
 		f.allocate("a", "10.0.0.2", "fd00::2")
 		f.allocate("b", "10.0.0.3", "fd00::3")
 		must(t, errors.Join(os.Chmod(f.path("10.0.0.2"), 0), os.Chmod(f.path("10.0.0.3"), 0)))
@@ -47,7 +49,8 @@ func TestAChangeOfModeIsSeenAtOnce(t *testing.T) {
 }
 
 func TestAnUnreadableFolderHasNoFiguresUntilItCanBeRead(t *testing.T) {
-	inBubble(t, func(t *testing.T, f *fixture) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
 		f.allocate("a", "10.0.0.2")
 		f.poll(Options{})
 		must(t, os.Chmod(f.dir, 0))

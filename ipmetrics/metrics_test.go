@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -61,7 +62,8 @@ func busyNode(f *fixture) {
 }
 
 func TestMetricsMatchTheGoldenTextAndPassPromlint(t *testing.T) {
-	inBubble(t, func(t *testing.T, f *fixture) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
 		busyNode(f)
 		for name, collector := range map[string]prometheus.Collector{"metrics.txt": f.Collector, "netd.txt": f.Netd()} {
 			golden, err := os.ReadFile(filepath.Join("testdata", name))
@@ -75,7 +77,8 @@ func TestMetricsMatchTheGoldenTextAndPassPromlint(t *testing.T) {
 }
 
 func TestWhatIsUnknownIsAbsent(t *testing.T) {
-	inBubble(t, func(t *testing.T, f *fixture) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
 		f.create(Options{Poll: time.Second})
 		text := scrape(t, f.Collector, f.Netd())
 		wantLines(t, text, `nodekit_ip_synced{network="pods"} 0`)
@@ -92,11 +95,12 @@ func TestWhatIsUnknownIsAbsent(t *testing.T) {
 
 func TestNetdCountsSubnetsItsOwnWay(t *testing.T) {
 	for want, ranges := range map[[2]string][]Range{
-		{"254", "0"}:                    {newRange("10.0.0.0/24", "", "10.0.0.9", ""), newRange("10.0.0.0/24", "10.0.0.99", "", "")},
+		{"254", "0"}:                    {partOf24("", "10.0.0.9", ""), partOf24("10.0.0.99", "", "")},
 		{"126", "255"}:                  subnets("10.0.0.0/25", "fd00::/120"),
 		{"0", "1.8446744073709552e+19"}: subnets("fd00::/48"),
 	} {
-		inBubble(t, func(t *testing.T, f *fixture) {
+		synctest.Test(t, func(t *testing.T) {
+			f := newFixture(t)
 			f.poll(Options{Ranges: ranges})
 			wantLines(t, scrape(t, f.Netd()), "ipv4_assigned_count "+want[0], "ipv6_assigned_count "+want[1])
 		})
@@ -104,7 +108,8 @@ func TestNetdCountsSubnetsItsOwnWay(t *testing.T) {
 }
 
 func TestNetworksShareARegistryAndTheirNamesStayText(t *testing.T) {
-	inBubble(t, func(t *testing.T, plain *fixture) {
+	synctest.Test(t, func(t *testing.T) {
+		plain := newFixture(t)
 		hostile := &fixture{t: t, dir: plain.path("../a\"} 1\n\x1b[2J%s\\\xff")}
 		plain.allocate("\"\x1b[2J%s", "10.0.0.2")
 		plain.poll(Options{})
@@ -117,7 +122,8 @@ func TestNetworksShareARegistryAndTheirNamesStayText(t *testing.T) {
 }
 
 func TestAScrapeDoesNotReadTheFolder(t *testing.T) {
-	inBubble(t, func(t *testing.T, f *fixture) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
 		f.allocate("a", "10.0.0.2")
 		f.poll(Options{})
 		before := scrape(t, f.Collector, f.Netd())

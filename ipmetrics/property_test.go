@@ -29,8 +29,8 @@ func standingOf(s Snapshot) (got standing) {
 	return got
 }
 
-// countByHand shares no code with the collector.
-func countByHand(f *fixture, names []string) (want standing) {
+// countAfresh shares no code with the collector.
+func countAfresh(f *fixture, names []string) (want standing) {
 	owners := map[string][2]uint64{}
 	for _, name := range names {
 		data, err := os.ReadFile(f.path(name))
@@ -49,11 +49,13 @@ func countByHand(f *fixture, names []string) (want standing) {
 			owners[string(data)] = held
 		}
 	}
+	for _, held := range owners {
+		want.DualStackOwners += min(held[0], held[1], 1)
+	}
 	for family := range 2 {
 		for _, held := range owners {
 			want.Surplus[family] += max(held[family], 1) - 1
 			want.OwnersWithout[family] += 1 - min(held[family], 1)
-			want.DualStackOwners += uint64(family) * min(held[0], held[1], 1)
 		}
 		want.OwnersWithout[family] -= min(want.OwnersWithout[family], want.Unreadable[family])
 	}
@@ -114,7 +116,7 @@ func TestAfterRandomChangesTheFiguresEqualThoseOfAFreshScan(t *testing.T) {
 				for range 1 + random.IntN(20) {
 					changeAtRandom(f, random, names)
 				}
-				want = countByHand(f, names)
+				want = countAfresh(f, names)
 				eventually(t, func() bool { return standingOf(f.settled()) == want }, func() {
 					t.Fatalf("the figures are %+v, want %+v", standingOf(f.settled()), want)
 				})

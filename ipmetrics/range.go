@@ -21,11 +21,11 @@ type Range struct {
 func (r Range) complete() (Range, error) {
 	switch base := r.Subnet.Addr(); {
 	case !r.Subnet.IsValid() || base.Is4In6():
-		return r, fmt.Errorf("Subnet is %v: it must be an IPv4 or IPv6 prefix", r.Subnet)
+		return r, fmt.Errorf("Range.Subnet is %v: it must be an IPv4 or IPv6 prefix", r.Subnet)
 	case r.Subnet != r.Subnet.Masked():
-		return r, fmt.Errorf("Subnet is %v: it must have no host bits, like %v", r.Subnet, r.Subnet.Masked())
+		return r, fmt.Errorf("Range.Subnet is %v: it must have no host bits, like %v", r.Subnet, r.Subnet.Masked())
 	case hostBits(r.Subnet) < 2:
-		return r, fmt.Errorf("Subnet is %v: it is too small to allocate from", r.Subnet)
+		return r, fmt.Errorf("Range.Subnet is %v: it is too small to allocate from", r.Subnet)
 	}
 	second := r.Subnet.Addr().Next()
 	r.Start = cmp.Or(r.Start.Unmap(), second)
@@ -33,13 +33,13 @@ func (r Range) complete() (Range, error) {
 	r.Gateway = cmp.Or(r.Gateway.Unmap(), second)
 	switch {
 	case !r.Subnet.Contains(r.Start):
-		return r, fmt.Errorf("Start is %v: it must be in Subnet, %v", r.Start, r.Subnet)
+		return r, fmt.Errorf("Range.Start is %v: it must be in Subnet, %v", r.Start, r.Subnet)
 	case !r.Subnet.Contains(r.End):
-		return r, fmt.Errorf("End is %v: it must be in Subnet, %v", r.End, r.Subnet)
+		return r, fmt.Errorf("Range.End is %v: it must be in Subnet, %v", r.End, r.Subnet)
 	case r.End.Less(r.Start):
-		return r, fmt.Errorf("End is %v: it must not come before Start, %v", r.End, r.Start)
+		return r, fmt.Errorf("Range.End is %v: it must not come before Start, %v", r.End, r.Start)
 	case r.Gateway.Is4() != r.Start.Is4(): // older versions take one outside the subnet
-		return r, fmt.Errorf("Gateway is %v: it must be of the family of Subnet, %v", r.Gateway, r.Subnet)
+		return r, fmt.Errorf("Range.Gateway is %v: it must be of the family of Subnet, %v", r.Gateway, r.Subnet)
 	}
 	return r, nil
 }

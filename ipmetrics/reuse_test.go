@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"os"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -50,7 +51,8 @@ func TestAScanThatOvertakesEventsCountsAndTimesNothingTwice(t *testing.T) {
 }
 
 func TestPollingTimesReuseToWithinItsPeriod(t *testing.T) {
-	inBubble(t, func(t *testing.T, f *fixture) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
 		f.allocate("a", "10.0.0.2")
 		f.poll(Options{})
 		f.remove("10.0.0.2")
@@ -66,7 +68,8 @@ func TestPollingTimesReuseToWithinItsPeriod(t *testing.T) {
 }
 
 func TestNoIntervalSpansAFolderThatWasAway(t *testing.T) {
-	inBubble(t, func(t *testing.T, f *fixture) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
 		f.allocate("a", "10.0.0.2", "10.0.0.3")
 		f.poll(Options{})
 		f.remove("10.0.0.2")
