@@ -28,17 +28,27 @@ func RetryAfter(err error, d time.Duration) error {
 	if err == nil {
 		return nil
 	}
-	if inner, ok := RetryDelay(err); ok {
-		d = max(d, inner)
-	}
 	return retryAfterError{err, max(d, 0)}
 }
 
-// RetryDelay returns the delay that [RetryAfter] gave to err or to an error that
-// it wraps.
-func RetryDelay(err error) (time.Duration, bool) {
-	marked, ok := errors.AsType[retryAfterError](err)
-	return marked.delay, ok
+// RetryDelay returns the longest delay that [RetryAfter] gave to err or to the
+// errors that it wraps.
+func RetryDelay(err error) (longest time.Duration, found bool) {
+	if marked, ok := errors.AsType[retryAfterError](err); ok {
+		longest, found = marked.delay, true
+		for _, cause := range causes(err) {
+			delay, _ := RetryDelay(cause)
+			longest = max(longest, delay)
+		}
+	}
+	return longest, found
+}
+
+func causes(err error) []error {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		return joined.Unwrap()
+	}
+	return []error{errors.Unwrap(err)}
 }
 
 type permanentError struct{ error }

@@ -6,6 +6,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"time"
+
+	"github.com/nodekit/nodekit/internal/expiring"
 )
 
 // A Policy says how a delay grows with each failure. Each zero field takes its
@@ -32,12 +34,12 @@ type Policy struct {
 // NoJitter, as [Policy.Jitter], makes delays exact.
 const NoJitter = -1
 
-const forever = time.Duration(math.MaxInt64)
+// WithDefaults returns p with every zero field filled in: from defaults, or else
+// with the field's own default. A value filled in gives way to one that p sets,
+// as Initial does to a lower Max.
+func (p Policy) WithDefaults(defaults Policy) Policy { return p.borrow(defaults).complete() }
 
-// WithDefaults returns p with each zero field taken from defaults. A borrowed
-// value gives way to one that p sets: Initial to a lower Max, Max to a higher
-// Initial or a lower ResetAfter, and ResetAfter to a higher Max.
-func (p Policy) WithDefaults(defaults Policy) Policy {
+func (p Policy) borrow(defaults Policy) Policy {
 	if p.Max == 0 && defaults.Max != 0 {
 		p.Max = defaults.Max
 		if p.ResetAfter > 0 {
@@ -80,19 +82,21 @@ func (p Policy) Validate() error {
 }
 
 // Delay returns the delay after that many failures in a row, with fresh jitter.
-// It is zero for no failures, and never more than Max.
+// It is zero for no failures, and never more than Max. p must be valid.
 func (p Policy) Delay(failures int) time.Duration {
 	if failures <= 0 || p.Disabled {
 		return 0
 	}
-	p = p.complete()
+	if p.Initial == 0 || p.Max == 0 || p.Factor == 0 || p.Jitter == 0 {
+		p = p.complete()
+	}
 	return p.shorten(p.ceiling(failures), rand.Float64())
 }
 
 // complete fills in every default.
 func (p Policy) complete() Policy {
-	p = p.WithDefaults(Policy{Initial: 100 * time.Millisecond, Max: time.Minute, Factor: 2, Jitter: 0.2})
-	p.ResetAfter = cmp.Or(p.ResetAfter, add(p.Max, p.Max))
+	p = p.borrow(Policy{Initial: 100 * time.Millisecond, Max: time.Minute, Factor: 2, Jitter: 0.2})
+	p.ResetAfter = cmp.Or(p.ResetAfter, expiring.Add(p.Max, p.Max))
 	return p
 }
 
@@ -117,13 +121,5 @@ func (p *Policy) shorten(d time.Duration, draw float64) time.Duration {
 		return d
 	}
 	// A delay stays above zero, which stands for a healthy key.
-	return max(d-time.Duration(float64(d)*min(p.Jitter, 1)*draw), 1)
-}
-
-// add returns a + b for b >= 0, or forever if that overflows.
-func add(a, b time.Duration) time.Duration {
-	if sum := a + b; sum >= a {
-		return sum
-	}
-	return forever
+	return max(d-time.Duration(p.Jitter*draw*float64(d)), 1)
 }

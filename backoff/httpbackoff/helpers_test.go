@@ -1,0 +1,104 @@
+package httpbackoff_test
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/nodekit/nodekit/backoff"
+	"github.com/nodekit/nodekit/backoff/httpbackoff"
+)
+
+const pods = "https://cluster.example:6443/api/v1/pods"
+
+var exact = backoff.Policy{Initial: time.Second, Max: time.Minute, Jitter: backoff.NoJitter}
+
+func newHosts(t *testing.T, opts httpbackoff.Options) *httpbackoff.Hosts {
+	t.Helper()
+	hosts, err := httpbackoff.New(opts)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return hosts
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+func replying(code int, retryAfter ...string) roundTripper {
+	return func(*http.Request) (*http.Response, error) {
+		return &http.Response{StatusCode: code, Header: http.Header{"Retry-After": retryAfter}, Body: http.NoBody}, nil
+	}
+}
+
+func taking(d time.Duration, reply roundTripper) roundTripper {
+	return func(r *http.Request) (*http.Response, error) {
+		select {
+		case <-time.After(d):
+			return reply(r)
+		case <-r.Context().Done():
+			return nil, r.Context().Err()
+		}
+	}
+}
+
+func get(ctx context.Context, client *http.Client, url string) (int, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return 0, err
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return 0, err
+	}
+	return response.StatusCode, response.Body.Close()
+}
+
+// send makes one request through hosts, and returns how long it was held back.
+func send(ctx context.Context, hosts *httpbackoff.Hosts, url string, reply roundTripper) time.Duration {
+	began, waited := time.Now(), time.Duration(-1)
+	_, _ = get(ctx, &http.Client{Transport: hosts.Wrap(roundTripper(func(r *http.Request) (*http.Response, error) {
+		waited = time.Since(began)
+		return reply(r)
+	}))}, url)
+	return waited
+}
+
+// together makes that many calls at once, and returns their results in order.
+func together(calls int, call func() time.Duration) []time.Duration {
+	results := make([]time.Duration, calls)
+	var callers sync.WaitGroup
+	for i := range results {
+		callers.Go(func() { results[i] = call() })
+	}
+	callers.Wait()
+	slices.Sort(results)
+	return results
+}
+
+func parse(raw string) *url.URL {
+	u, err := url.Parse(raw)
+	if err != nil {
+		panic(err)
+	}
+	return u
+}
+
+func expectDelay(t *testing.T, hosts *httpbackoff.Hosts, url string, want time.Duration) {
+	t.Helper()
+	if got := hosts.CalculateBackoffWithContext(t.Context(), parse(url)); got != want {
+		t.Errorf("%s must wait %v, want %v", url, got, want)
+	}
+}
+
+// inBubble runs a test on fake time, with Hosts of the exact policy.
+func inBubble(t *testing.T, test func(*testing.T, *httpbackoff.Hosts)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) { test(t, newHosts(t, httpbackoff.Options{Policy: exact})) })
+}

@@ -1,0 +1,55 @@
+package httpbackoff
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+)
+
+// Wrap returns a transport that waits for a request's host and then calls next,
+// once. A nil next is http.DefaultTransport. Pass the method itself to
+// rest.Config.Wrap. The wait counts towards the request's timeout.
+func (h *Hosts) Wrap(next http.RoundTripper) http.RoundTripper {
+	return &transport{h, cmp.Or(next, http.DefaultTransport)}
+}
+
+type transport struct {
+	hosts *Hosts
+	next  http.RoundTripper
+}
+
+func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	h, ctx := t.hosts, request.Context()
+	if h.ignores(request.URL) || h.opts.Exempt != nil && h.opts.Exempt(request) {
+		return t.next.RoundTrip(request)
+	}
+	k := h.keyOf(request.URL)
+	if err := h.wait(ctx, k); err != nil {
+		if request.Body != nil {
+			request.Body.Close() // a RoundTripper must, whatever happens
+		}
+		return nil, fmt.Errorf("backing off after failures of %s: %w", request.URL.Host, err)
+	}
+
+	raises := h.raises.Load()
+	response, err := t.next.RoundTrip(request)
+	switch {
+	case err != nil:
+		if !endedByCaller(ctx, err) {
+			h.fail(k, raises, 0)
+		}
+	case isFailure(response.StatusCode):
+		h.fail(k, raises, h.retryAfter(response.Header))
+	default:
+		h.failing.Delete(k)
+	}
+	return response, err
+}
+
+// WrappedRoundTripper lets client-go find the TLS settings and dialer beneath.
+func (t *transport) WrappedRoundTripper() http.RoundTripper { return t.next }
+
+// CloseIdleConnections is for http.Client's method of that name.
+func (t *transport) CloseIdleConnections() { utilnet.CloseIdleConnectionsFor(t.next) }

@@ -1,0 +1,134 @@
+package backoff_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	utilsfake "k8s.io/utils/clock/testing"
+
+	"github.com/nodekit/nodekit/backoff"
+	"github.com/nodekit/nodekit/clock"
+	"github.com/nodekit/nodekit/clock/clocktest"
+)
+
+var errBroken = errors.New("broken")
+
+func TestRetry(t *testing.T) {
+	for _, tc := range []struct {
+		name      string
+		results   []error
+		tries     []int
+		want      []error
+		wantDelay int
+	}{
+		{"success resets the key", []error{errBroken, errBroken, errBroken, nil}, []int{0, 1, 3, 7}, []error{nil}, 0},
+		{"a permanent error ends it", []error{errBroken, fmt.Errorf("x: %w", backoff.Permanent(errBroken))}, []int{0, 1}, []error{errBroken}, 1},
+		{
+			"the later of RetryAfter and the delay holds",
+			[]error{backoff.RetryAfter(errBroken, 70*time.Second), backoff.RetryAfter(errBroken, time.Second), nil},
+			[]int{0, 70, 72}, []error{nil}, 0,
+		},
+		{
+			"the context ends it with the last failure",
+			[]error{errors.New("first"), backoff.RetryAfter(errBroken, time.Hour)},
+			[]int{0, 1}, []error{context.DeadlineExceeded, errBroken}, 2,
+		},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				ctx, cancel := context.WithTimeout(t.Context(), 100*time.Second)
+				defer cancel()
+				b, began := mustNew[string](t, backoff.Options{Policy: exact}), time.Now()
+				var tries []int
+				err := b.Retry(ctx, "a", func(context.Context) error {
+					tries = append(tries, int(time.Since(began)/time.Second))
+					return tc.results[len(tries)-1]
+				})
+				for _, want := range tc.want {
+					if !errors.Is(err, want) {
+						t.Errorf("got %v, want %v", err, want)
+					}
+				}
+				if !slices.Equal(tries, tc.tries) {
+					t.Errorf("tried at %v, want %v", tries, tc.tries)
+				}
+				expect(t, "Delay", b.Delay("a"), seconds(tc.wantDelay))
+			})
+		})
+	}
+}
+
+func TestACancelledTryDoesNotCountAndIsNotRepeated(t *testing.T) {
+	b, _ := newBackoff[string](t, exact)
+	ctx, cancel := context.WithCancel(t.Context())
+	tries := 0
+	try := func(context.Context) error {
+		tries++
+		cancel()
+		return errBroken
+	}
+	if err := b.Retry(ctx, "a", try); !errors.Is(err, context.Canceled) || !errors.Is(err, errBroken) {
+		t.Errorf("got %v, want both errors", err)
+	}
+	expect(t, "with an ended context", b.Retry(ctx, "a", try), context.Canceled)
+	expect(t, "tries", tries, 1)
+	expect(t, "Len", b.Len(), 0)
+}
+
+func TestWaitFollowsItsKeyOnEitherFakeClock(t *testing.T) {
+	type fakeClock interface {
+		clock.Clock
+		Step(time.Duration)
+	}
+	for _, clk := range []fakeClock{clocktest.NewFake(start), utilsfake.NewFakeClock(start)} {
+		synctest.Test(t, func(t *testing.T) {
+			b := mustNew[string](t, backoff.Options{Policy: exact, Clock: clk})
+			ctx, cancel := context.WithCancel(t.Context())
+			done := make(chan error, 1)
+			failAndWait := func() {
+				b.Next("a")
+				go func() { done <- b.Wait(ctx, "a") }()
+				synctest.Wait()
+			}
+
+			failAndWait()
+			b.Next("a")
+			clk.Step(2*time.Second - 1)
+			synctest.Wait()
+			expect(t, "waits ended before the second delay", len(done), 0)
+			clk.Step(1)
+			expect(t, "after the delay", <-done, nil)
+
+			failAndWait()
+			b.Reset("a")
+			expect(t, "after Reset", <-done, nil)
+
+			failAndWait()
+			cancel()
+			expect(t, "after cancel", <-done, context.Canceled)
+		})
+	}
+}
+
+func TestMarksKeepTheErrorAndSurviveWrapping(t *testing.T) {
+	err := fmt.Errorf("x: %w", backoff.RetryAfter(backoff.Permanent(backoff.RetryAfter(errBroken, time.Hour)), time.Second))
+	delay, asked := backoff.RetryDelay(err)
+	if !backoff.IsPermanent(err) || !asked || delay != time.Hour || !errors.Is(err, errBroken) || err.Error() != "x: broken" {
+		t.Errorf("%q: permanent %v, delay %v", err, backoff.IsPermanent(err), delay)
+	}
+	if _, asked := backoff.RetryDelay(errBroken); asked || backoff.IsPermanent(errBroken) {
+		t.Error("a plain error has a mark")
+	}
+	expect(t, "Permanent(nil)", backoff.Permanent(nil), nil)
+	expect(t, "RetryAfter(nil)", backoff.RetryAfter(nil, time.Second), nil)
+}
+
+func TestOfJoinedErrorsTheLongestDelayHolds(t *testing.T) {
+	delay, _ := backoff.RetryDelay(errors.Join(backoff.RetryAfter(errBroken, time.Second), errBroken, backoff.RetryAfter(errBroken, time.Hour)))
+	expect(t, "RetryDelay", delay, time.Hour)
+}

@@ -1,0 +1,187 @@
+package clock_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	utilsclock "k8s.io/utils/clock"
+	utilsfake "k8s.io/utils/clock/testing"
+
+	"github.com/nodekit/nodekit/clock"
+	"github.com/nodekit/nodekit/clock/clocktest"
+)
+
+type fakeClock interface {
+	utilsclock.WithDelayedExecution
+	Step(time.Duration)
+}
+
+func fakes() map[string]fakeClock {
+	return map[string]fakeClock{"clocktest": clocktest.NewFake(time.Now()), "utils": utilsfake.NewFakeClock(time.Now())}
+}
+
+// withoutAfterFunc hides all but the methods of Clock.
+type withoutAfterFunc struct{ clock.Clock }
+
+// onEveryClock runs a test in a bubble, which also fails if a goroutine is left.
+func onEveryClock(t *testing.T, test func(t *testing.T, c clock.Clock, step func(time.Duration))) {
+	t.Helper()
+	for _, name := range []string{"real", "clocktest", "utils"} {
+		for _, plain := range []bool{false, true} {
+			t.Run(name, func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) {
+					c, step := clock.Clock(clock.Real{}), time.Sleep
+					if fake, ok := fakes()[name]; ok {
+						c, step = fake, fake.Step
+					}
+					if plain {
+						c = withoutAfterFunc{c}
+					}
+					test(t, c, func(d time.Duration) {
+						synctest.Wait()
+						step(d)
+						synctest.Wait()
+					})
+				})
+			})
+		}
+	}
+}
+
+func TestAnAlarmRingsOnceAtItsLastDeadline(t *testing.T) {
+	onEveryClock(t, func(t *testing.T, c clock.Clock, step func(time.Duration)) {
+		alarm := clock.NewAlarm(c)
+		expect := func(when string, rings int) {
+			t.Helper()
+			if len(alarm.C()) != rings {
+				t.Errorf("%s: %d rings, want %d", when, len(alarm.C()), rings)
+			}
+		}
+		alarm.Set(c.Now())
+		expect("a deadline that has passed", 1)
+		alarm.Set(c.Now().Add(5))
+		alarm.Set(c.Now().Add(10))
+		step(9)
+		expect("replaced deadlines", 0)
+		step(1)
+		if at := <-alarm.C(); !at.Equal(c.Now()) {
+			t.Errorf("delivered %v at %v", at, c.Now())
+		}
+		alarm.Set(c.Now().Add(1))
+		alarm.Stop()
+		step(100)
+		expect("stopped", 0)
+	})
+}
+
+func TestSleepEndsWithTheClockOrTheContext(t *testing.T) {
+	onEveryClock(t, func(t *testing.T, c clock.Clock, step func(time.Duration)) {
+		ctx, cancel := context.WithCancel(t.Context())
+		done := make(chan error, 2)
+		go func() { done <- clock.Sleep(ctx, c, 10) }()
+		go func() { done <- clock.Sleep(ctx, c, 20) }()
+		if step(9); len(done) > 0 {
+			t.Error("woke early")
+		}
+		if step(1); len(done) != 1 || <-done != nil {
+			t.Error("did not wake")
+		}
+		cancel()
+		if !errors.Is(<-done, context.Canceled) || !errors.Is(clock.Sleep(ctx, c, 0), context.Canceled) {
+			t.Error("outlived the context")
+		}
+	})
+}
+
+func TestWithTimeoutEndsAsPackageContextsDoes(t *testing.T) {
+	onEveryClock(t, func(t *testing.T, c clock.Clock, step func(time.Duration)) {
+		expect := func(ctx context.Context, want error) {
+			t.Helper()
+			if !errors.Is(ctx.Err(), want) || !errors.Is(context.Cause(ctx), want) {
+				t.Errorf("got %v caused by %v, want %v", ctx.Err(), context.Cause(ctx), want)
+			}
+		}
+		ctx, cancel := clock.WithTimeout(t.Context(), c, 10)
+		child, cancelChild := context.WithCancel(ctx)
+		defer cancelChild()
+		step(9)
+		expect(ctx, nil)
+		step(1)
+		cancel()
+		expect(ctx, context.DeadlineExceeded)
+		expect(child, context.DeadlineExceeded)
+
+		ctx, cancel = clock.WithTimeout(t.Context(), c, 0)
+		expect(ctx, context.DeadlineExceeded)
+		cancel()
+
+		parent, cancelParent := clock.WithTimeout(t.Context(), c, 10)
+		ctx, cancel = clock.WithTimeout(parent, c, 10)
+		defer cancel()
+		cancelParent()
+		step(0)
+		step(10)
+		expect(ctx, context.Canceled)
+	})
+}
+
+// steppedWhileArming steps between a caller's reading of the time and its timer.
+type steppedWhileArming struct {
+	fakeClock
+	steps []time.Duration
+}
+
+func (c *steppedWhileArming) AfterFunc(d time.Duration, f func()) utilsclock.Timer {
+	if len(c.steps) > 0 {
+		c.Step(c.steps[0])
+		c.steps = c.steps[1:]
+	}
+	return c.fakeClock.AfterFunc(d, f)
+}
+
+func TestAStepWhileArmingIsNotLost(t *testing.T) {
+	const second = time.Second
+	for _, steps := range [][]time.Duration{{10 * second}, {20 * second}, {3 * second}, {second, second, second, second, second, second, second}} {
+		for name, fake := range fakes() {
+			deadline := fake.Now().Add(10 * second)
+			alarm := clock.NewAlarm(&steppedWhileArming{fake, steps})
+			alarm.Set(deadline)
+			if rest := deadline.Sub(fake.Now()); rest > 0 {
+				fake.Step(rest)
+			}
+			if len(alarm.C()) == 0 {
+				t.Errorf("%s, steps of %v: no ring at the deadline", name, steps)
+			}
+		}
+	}
+}
+
+func TestSleepUntilRacesWithStep(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) { // a lost step is a deadlock, which the bubble reports
+		for _, fake := range fakes() {
+			for range 2000 {
+				deadline, done := fake.Now().Add(time.Second), make(chan error)
+				go func() { done <- clock.SleepUntil(t.Context(), fake, deadline) }()
+				go fake.Step(time.Second)
+				if err := <-done; err != nil {
+					t.Fatal(err)
+				}
+			}
+		}
+	})
+}
+
+func TestAnEndedWaitLeavesNoTimer(t *testing.T) {
+	fake := utilsfake.NewFakeClock(time.Now())
+	_, cancel := clock.WithTimeout(t.Context(), fake, time.Hour)
+	cancel()
+	alarm := clock.NewAlarm(fake)
+	alarm.Set(fake.Now().Add(time.Hour))
+	alarm.Set(fake.Now().Add(time.Minute))
+	if alarm.Stop(); fake.HasWaiters() {
+		t.Errorf("%d timers left", fake.Waiters())
+	}
+}

@@ -1,0 +1,65 @@
+package clocktest_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/nodekit/nodekit/clock/clocktest"
+)
+
+func ExampleFake() {
+	clk := clocktest.NewFake(time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC))
+	woke := make(chan time.Time)
+	go func() { woke <- <-clk.After(time.Hour) }()
+
+	if err := clk.BlockUntil(context.Background(), 1); err != nil {
+		log.Fatal(err)
+	}
+	clk.Step(time.Hour)
+	fmt.Println((<-woke).Format(time.Kitchen))
+	// Output: 1:00PM
+}
+
+func TestBlockUntilEndsWithItsContext(t *testing.T) {
+	clk := clocktest.NewFake(time.Time{})
+	clk.NewTimer(1)
+	clk.NewTimer(1).Stop()
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := clk.BlockUntil(ctx, 2); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestALongStepSkipsTheTicksThatItDrops(t *testing.T) {
+	clk := clocktest.NewFake(time.Time{})
+	ticks := clk.Tick(1)
+	clk.Step(1000 * time.Hour)
+	<-ticks
+	clk.Step(1)
+	if tick := <-ticks; !tick.Equal(clk.Now()) {
+		t.Errorf("a tick of %v at %v", tick, clk.Now())
+	}
+}
+
+func TestConcurrentStepsAddUp(t *testing.T) {
+	clk := clocktest.NewFake(time.Time{})
+	var steppers sync.WaitGroup
+	for range 8 {
+		steppers.Go(func() {
+			for range 100 {
+				clk.AfterFunc(1, func() { clk.Step(1) })
+				clk.Step(1)
+			}
+		})
+	}
+	steppers.Wait()
+	if moved := clk.Since(time.Time{}); moved != 1600 {
+		t.Errorf("moved by %v", moved)
+	}
+}

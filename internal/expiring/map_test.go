@@ -1,0 +1,81 @@
+package expiring_test
+
+import (
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/nodekit/nodekit/clock/clocktest"
+	"github.com/nodekit/nodekit/internal/expiring"
+)
+
+// newMap returns a Map whose values are their own expiries.
+func newMap(maxKeys int) (*expiring.Map[int, expiring.Instant], *clocktest.Fake) {
+	clk := clocktest.NewFake(time.Now())
+	return expiring.New[int](expiring.Options[expiring.Instant]{
+		Clock: clk, Expiry: func(at expiring.Instant) expiring.Instant { return at }, Lifetime: time.Minute, MaxKeys: maxKeys,
+	}), clk
+}
+
+func TestRandomOperationsAgreeWithAPlainMap(t *testing.T) {
+	for seed, maxKeys := range []int{0, 0, 1, 5, 100} {
+		random := rand.New(rand.NewPCG(uint64(seed), 0))
+		m, clk := newMap(maxKeys)
+		model := map[int]expiring.Instant{}
+		for step := range 3000 {
+			key, now := random.IntN(400), m.Now()
+			maps.DeleteFunc(model, func(_ int, at expiring.Instant) bool { return at < now })
+			switch op := random.IntN(100); {
+			case op < 70:
+				expiry := now + 1 + time.Duration(random.Int64N(int64(2*time.Minute)))
+				m.Update(key, func(expiring.Instant) expiring.Instant { return expiry })
+				makeRoom(model, key, maxKeys)
+				model[key] = expiry
+			case op < 85:
+				m.Delete(key)
+				delete(model, key)
+			case op < 95:
+				clk.Step(time.Duration(random.IntN(3000)) * time.Millisecond)
+			case m.Len() != len(model):
+				t.Fatalf("seed %d, step %d: Len is %d, want %d", seed, step, m.Len(), len(model))
+			}
+			key, now = random.IntN(400), m.Now()
+			if got, _ := m.Get(key); got != model[key] && max(got, model[key]) >= now {
+				t.Fatalf("seed %d, step %d: key %d has %v, want %v", seed, step, key, got, model[key])
+			}
+		}
+	}
+}
+
+func makeRoom(model map[int]expiring.Instant, key, maxKeys int) {
+	if _, known := model[key]; !known && maxKeys > 0 && len(model) == maxKeys {
+		first := slices.Min(slices.Collect(maps.Values(model)))
+		maps.DeleteFunc(model, func(_ int, at expiring.Instant) bool { return at == first })
+	}
+}
+
+func TestMaxKeysHoldsUnderConcurrentInserts(t *testing.T) {
+	const maxKeys, callers, each = 10, 4, 300
+	m, _ := newMap(maxKeys)
+	var running sync.WaitGroup
+	for caller := range callers {
+		running.Go(func() {
+			for i := range each {
+				m.Update(caller*each+i, func(expiring.Instant) expiring.Instant { return expiring.Never })
+			}
+		})
+	}
+	running.Wait()
+	held := 0
+	for key := range callers * each {
+		if _, ok := m.Get(key); ok {
+			held++
+		}
+	}
+	if held != m.Len() || held > maxKeys || held <= maxKeys-callers {
+		t.Errorf("%d keys held, and Len is %d", held, m.Len())
+	}
+}
