@@ -14,7 +14,7 @@ func (q *queue[K]) audit(now instant) (overdue []K, next instant) {
 	next = never
 	for r := range q.running.all() {
 		if r.since == untimed {
-			r.since = now
+			r.since = now // late by auditPeriod at most
 		}
 		switch {
 		case r.overdue:

@@ -49,17 +49,6 @@ type Controller[K comparable] struct {
 	drain   chan struct{} // closed once the queue is drained; nil unless Drain waits
 }
 
-// A stage is how far Run has got.
-type stage uint8
-
-const (
-	unstarted stage = iota
-	syncing
-	working
-	stopping
-	stopped
-)
-
 // New returns a controller that calls reconcile for each key, once [Controller.Run]
 // has been called. The name stands in its logs and metrics.
 func New[K comparable](name string, reconcile func(context.Context, K) (Result, error), opts Options[K]) (*Controller[K], error) {
@@ -141,64 +130,17 @@ func (c *Controller[K]) add(key K, why cause) {
 }
 
 // addAll adds in one step, so that a key which appears twice runs once.
-func (c *Controller[K]) addAll(why cause, lists ...[]K) {
+func (c *Controller[K]) addAll(why cause, keys []K) {
 	now := c.stamp()
 	c.lock()
 	defer c.unlock()
 	if c.stage >= stopping {
 		return
 	}
-	for _, keys := range lists {
-		for _, key := range keys {
-			c.queue.add(c.hasher.Hash(key), key, why, now)
-		}
+	for _, key := range keys {
+		c.queue.add(c.hasher.Hash(key), key, why, now)
 	}
 }
-
-// lock is c.mu.Lock for the hot paths. Contenders line up at the gate, so that
-// the mutex has one waiter at most: with many, it falls into handing itself from
-// goroutine to goroutine, at several times the cost of a key.
-func (c *Controller[K]) lock() {
-	if !c.mu.TryLock() {
-		c.gate.Lock()
-		c.mu.Lock()
-		c.gate.Unlock()
-	}
-}
-
-// unlock ends a change to the queue, and wakes whoever the change concerns.
-func (c *Controller[K]) unlock() {
-	c.notify()
-	c.mu.Unlock()
-}
-
-func (c *Controller[K]) notify() {
-	if c.idle > 0 && !c.waking && c.queue.depth() > 0 {
-		c.waking = true
-		c.ready.Signal()
-	}
-	if due := min(c.queue.timers.next(), c.auditAt); due < c.alarmAt && c.stage >= working && c.stage < stopped {
-		c.alarmAt = due
-		c.alarm.Set(c.timeOf(due))
-	}
-	if c.drain != nil && c.queue.drained() {
-		close(c.drain)
-		c.drain = nil
-	}
-}
-
-func (c *Controller[K]) now() instant { return instant(c.opts.Clock.Since(c.epoch)) }
-
-// stamp is now for a step in a key's life. Reading the system's clock would be a
-// third of a key's cost, so it is left out unless metrics need it.
-func (c *Controller[K]) stamp() instant {
-	if c.timed {
-		return c.now()
-	}
-	return untimed
-}
-
-func (c *Controller[K]) timeOf(t instant) time.Time { return c.epoch.Add(time.Duration(t)) }
 
 func (c *Controller[K]) errorf(format string, args ...any) error {
 	return fmt.Errorf("workqueuectl: controller %q: %w", c.name, fmt.Errorf(format, args...))

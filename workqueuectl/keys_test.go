@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"github.com/nodekit/nodekit/backoff"
 	"github.com/nodekit/nodekit/workqueuectl"
@@ -348,7 +349,7 @@ func TestHostileTextStaysTextInLogsAndErrors(t *testing.T) {
 		r.step(time.Minute)
 		r.stop()
 		r.wantLog("Handler panicked", "Giving up", "unusually long", "Handler failed", "Stopped with work left", `\x1b[2J`)
-		if text := r.logged() + r.Drain(r.Context()).Error(); strings.ContainsAny(text, "\x1b\r\xff") || strings.Contains(text, "%!") {
+		if text := r.logged() + r.Drain(r.Context()).Error(); strings.ContainsAny(text, "\x1b\r") || !utf8.ValidString(text) || strings.Contains(text, "%!") {
 			t.Errorf("raw text in %q", text)
 		}
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"runtime/debug"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -45,6 +46,22 @@ func TestABurstLeavesUnder2MBBehindEvenWhileOtherKeysWait(t *testing.T) {
 		r.step(time.Minute)
 		if kept := liveHeap() - before; kept > 2e6 {
 			t.Errorf("%d bytes are kept", kept)
+		}
+	})
+}
+
+func TestLargeBurstsReuseTheRecordsOfTheLast(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		const keys = 10_000
+		c := startCounting(r, workqueuectl.Options[int]{})
+		defer debug.SetGCPercent(debug.SetGCPercent(-1)) // a collection would take them
+		if allocs := testing.AllocsPerRun(3, func() {
+			for i := range keys {
+				c.AddAfter(i, time.Minute)
+			}
+			r.step(time.Minute)
+		}); allocs > keys/100 {
+			t.Errorf("%v allocations for %d keys", allocs, keys)
 		}
 	})
 }

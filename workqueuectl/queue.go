@@ -25,25 +25,6 @@ type queue[K comparable] struct {
 // The slow lane gets at least one turn in this many.
 const slowLaneShare = 8
 
-// A cause is why a key is added. Each one asks for more than those before it.
-type cause uint8
-
-const (
-	noCause  cause = iota
-	resynced       // take the slow lane
-	listed         // and count towards HasSynced
-	changed        // take the fast lane
-	urgent         // and skip the backoff
-	replaced       // and clear the failures, which were another object's
-)
-
-func (c cause) lane() lane {
-	if c < changed {
-		return slow
-	}
-	return fast
-}
-
 func (q *queue[K]) add(hash uint64, key K, why cause, now instant) {
 	q.request(q.recordOf(hash, key), why, now)
 }

@@ -8,6 +8,17 @@ import (
 	"github.com/nodekit/nodekit/clock"
 )
 
+// A stage is how far Run has got.
+type stage uint8
+
+const (
+	unstarted stage = iota
+	syncing
+	working
+	stopping
+	stopped
+)
+
 // Run adds the event handlers, waits for the informers' initial lists, and then
 // runs keys until ctx ends. Then it starts no more, cancels the runs under way
 // after Options.ShutdownGrace, waits for them, and removes the event handlers.

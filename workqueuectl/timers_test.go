@@ -32,7 +32,7 @@ func TestTimersRingEachRecordOnceWhenItIsDueSinglyOrInCrowds(t *testing.T) {
 			t.Fatalf("at %d, %d timers from %d; want %d from %d", now, len(heap.heap), heap.next(), len(model), next)
 		}
 
-		for range len(records) {
+		for range records {
 			if r := &records[random.IntN(len(records))]; r.timer != 0 && random.IntN(4) == 0 {
 				heap.set(r, never)
 				delete(model, r)

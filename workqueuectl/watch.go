@@ -54,16 +54,25 @@ func WatchOwned[K Name](c *Controller[K], informer Informer, owner Owner, filter
 	if strings.Contains(owner.Group, "/") || owner.Group == "v1" {
 		return fmt.Errorf("workqueuectl: Owner.Group is %q: it must have no version", owner.Group)
 	}
-	return WatchMapped(c, informer, func(obj metav1.Object) []K {
-		ref := metav1.GetControllerOfNoCopy(obj)
-		if ref == nil || ref.Kind != owner.Kind || schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).Group != owner.Group {
-			return nil
+	return watch(c, informer, filters, func(e event[metav1.Object]) {
+		keys := make([]K, 0, 2)
+		if e.kind == updated {
+			keys = appendOwner(keys, e.old, owner)
 		}
-		if owner.ClusterScoped {
-			return []K{{Name: ref.Name}}
-		}
-		return []K{{Namespace: obj.GetNamespace(), Name: ref.Name}}
-	}, filters...)
+		c.addAll(e.cause(), appendOwner(keys, e.cur, owner))
+	})
+}
+
+func appendOwner[K Name](keys []K, obj metav1.Object, owner Owner) []K {
+	ref := metav1.GetControllerOfNoCopy(obj)
+	switch {
+	case ref == nil || ref.Kind != owner.Kind || schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).Group != owner.Group:
+		return keys
+	case owner.ClusterScoped:
+		return append(keys, K{Name: ref.Name})
+	default:
+		return append(keys, K{Namespace: obj.GetNamespace(), Name: ref.Name})
+	}
 }
 
 // WatchMapped adds the keys of each object that changes: for an update, those of
@@ -73,11 +82,11 @@ func WatchMapped[K comparable, T metav1.Object](c *Controller[K], informer Infor
 		return errors.New("workqueuectl: keys is nil")
 	}
 	return watch(c, informer, filters, func(e event[T]) {
-		var oldKeys []K
+		all := make([]K, 0, 2)
 		if e.kind == updated {
-			oldKeys = slices.Clone(keys(e.old)) // keys may reuse its slice
+			all = append(all, keys(e.old)...)
 		}
-		c.addAll(e.cause(), oldKeys, keys(e.cur))
+		c.addAll(e.cause(), append(all, keys(e.cur)...))
 	})
 }
 
