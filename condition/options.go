@@ -51,7 +51,7 @@ func (o Options) withDefaults() (Options, error) {
 	}
 	o.Clock = cmp.Or[clock.Clock](o.Clock, clock.Real{})
 	o.Heartbeat = cmp.Or(o.Heartbeat, 5*time.Minute)
-	// At most 2 patches a minute in the end, beside the 4 attempts of the watch.
+	// At most 2 patches a minute in the end, beside the 3 attempts of the watch.
 	o.Retry = o.Retry.WithDefaults(backoff.Policy{Initial: 500 * time.Millisecond, Max: time.Minute, Jitter: 0.5})
 	if err := o.Retry.Validate(); err != nil {
 		return o, fmt.Errorf("Options.Retry: %w", err)

@@ -1,0 +1,207 @@
+package condition_test
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/nodekit/nodekit/backoff"
+	"github.com/nodekit/nodekit/condition"
+)
+
+func TestAServerThatAnswers500GetsSixRequestsAMinuteWhateverCallersDo(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.run()
+		r.server.inject(failWith(errInternal))
+		r.server.breakWatch(errInternal)
+		backedOff := time.Now().Add(2 * time.Minute)
+		for i := range 3600 {
+			r.set(disk, flip(i))
+			if err := r.flush(time.Second); !errors.Is(err, context.DeadlineExceeded) || !apierrors.IsInternalError(err) {
+				r.t.Fatalf("Flush: %v", err)
+			}
+		}
+		requests := slices.DeleteFunc(r.server.requests(), backedOff.After)
+		if n := busiest(requests, time.Minute); n > 6 || len(requests) < 3*58 {
+			r.t.Errorf("%d requests, and %d in the busiest minute", len(requests), n)
+		}
+		r.t.Logf("%.1f requests a minute", float64(len(requests))/58)
+		equal(r.t, "in_sync", r.metric("in_sync"), 0)
+
+		r.server.inject(nil)
+		r.check(r.flush(time.Minute))
+		r.wantStored(disk, no)
+		r.check(r.Err())
+		if log := r.log.String(); strings.Count(log, "\n") != 2 || !strings.Contains(log, "out of step") || !strings.Contains(log, "in step again") {
+			r.t.Errorf("log: %s", log)
+		}
+	})
+}
+
+func TestRetriesFollowThePolicyAndStartOverAfterASuccess(t *testing.T) {
+	policy := backoff.Policy{Initial: time.Second, Max: 4 * time.Second, Jitter: backoff.NoJitter}
+	inBubble(t, condition.Options{Retry: policy}, func(r *rig) {
+		r.run()
+		for round := range 2 {
+			r.server.inject(failWith(errInternal))
+			start, before := time.Now(), len(r.server.writes())
+			r.set(disk, flip(round))
+			pass(8 * time.Second)
+			r.server.inject(nil)
+			pass(time.Minute)
+			var got []float64
+			for _, at := range r.server.writes()[before:] {
+				got = append(got, at.Sub(start).Seconds())
+			}
+			if !slices.Equal(got, []float64{0, 1, 3, 7, 11}) {
+				r.t.Errorf("attempts at %v s", got)
+			}
+		}
+	})
+}
+
+func TestTheServersRetryAfterIsHonouredEvenWhenTheWatchReturns(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.run()
+		r.server.breakWatch(errInternal)
+		r.server.inject(failWith(apierrors.NewTooManyRequests("busy", 90)))
+		r.set(disk, yes)
+		r.server.inject(nil)
+		r.server.breakWatch(nil)
+		pass(90*time.Second - 1)
+		r.wantWrites(1)
+		pass(time.Second)
+		r.wantStored(disk, yes)
+	})
+}
+
+func TestAHangingRequestTimesOutAndIsRetried(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.run()
+		r.server.inject(hang)
+		r.set(disk, yes)
+		r.server.inject(nil)
+		pass(10 * time.Second)
+		if err := r.Err(); !errors.Is(err, context.DeadlineExceeded) {
+			r.t.Errorf("Err: %v", err)
+		}
+		pass(time.Second)
+		r.wantStored(disk, yes)
+		equal(r.t, "requests in flight", r.server.maxInFlight, 1)
+	})
+}
+
+func TestAWriteThatTimedOutMayHaveBeenStored(t *testing.T) {
+	for _, watchErr := range []error{nil, errForbidden} {
+		inBubble(t, condition.Options{Heartbeat: -1}, func(r *rig) {
+			r.server.breakWatch(watchErr)
+			r.set(disk, no)
+			r.run()
+			r.server.inject(storeThenHang)
+			r.set(disk, yes)
+			r.set(network, yes)
+			pass(15 * time.Second)
+			r.wantStored(network, yes)
+
+			// Back to what the Manager last knew to be stored.
+			r.set(disk, no)
+			r.remove(network)
+			r.server.inject(nil)
+			r.check(r.flush(time.Minute))
+			r.wantStored(disk, no)
+			r.wantStored(network, "")
+			equal(r.t, "repairs", r.metric("repairs_total"), 0)
+		})
+	}
+}
+
+func TestAMissingNodeIsNamedAndWaitedFor(t *testing.T) {
+	for name, arrange := range map[string]func(*rig){
+		"from the start": func(r *rig) { r.server.deleteNode(); r.run(); r.set(disk, yes) },
+		"deleted":        func(r *rig) { r.run(); r.set(disk, yes); r.server.deleteNode() },
+		"deleted between watches": func(r *rig) {
+			r.run()
+			r.set(disk, yes)
+			r.server.breakWatch(errInternal)
+			r.server.deleteNode()
+			r.server.breakWatch(nil)
+			pass(5 * time.Second)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, condition.Options{Heartbeat: -1}, func(r *rig) {
+				arrange(r)
+				synctest.Wait()
+				for _, err := range []error{r.Err(), r.flush(time.Hour)} {
+					wantError(r.t, err, `nodes "node-1" not found`)
+					equal(r.t, "IsNotFound", apierrors.IsNotFound(err), true)
+				}
+				equal(r.t, "in_sync", r.metric("in_sync"), 0)
+				r.server.create(ready)
+				r.wantStored(disk, yes)
+				r.check(r.Err())
+			})
+		})
+	}
+}
+
+func TestAMissingNodeIsNamedBeforeAnythingIsSet(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.server.deleteNode()
+		r.run()
+		pass(2 * time.Second)
+		wantError(r.t, r.Err(), "not found")
+		r.server.create(ready)
+		synctest.Wait()
+		r.check(r.Err())
+		r.wantWrites(0)
+	})
+}
+
+func TestAFleetComesBackSpreadOutWithinFortySeconds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		fleet := make([]*rig, 200)
+		for i := range fleet {
+			r := newRig(t, condition.Options{})
+			r.run()
+			r.server.inject(failWith(errInternal))
+			r.server.breakWatch(errInternal)
+			r.set(disk, yes)
+			fleet[i] = r
+		}
+		pass(5 * time.Minute)
+		back := time.Now()
+		for _, r := range fleet {
+			r.server.inject(nil)
+			r.server.breakWatch(nil)
+		}
+		pass(41 * time.Second)
+		var writes []time.Time
+		for _, r := range fleet {
+			r.wantStored(disk, yes)
+			writes = append(writes, slices.DeleteFunc(r.server.writes(), back.After)...)
+		}
+		slices.SortFunc(writes, time.Time.Compare)
+		equal(t, "writes", len(writes), len(fleet))
+		if n := busiest(writes, time.Second); n > len(fleet)/4 {
+			t.Errorf("%d of %d wrote in the same second", n, len(fleet))
+		}
+	})
+}
+
+func TestHostileTextInAnErrorStaysTextInTheLog(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.run()
+		r.server.inject(failWith(errors.New("%s \x1b[2J \xff")))
+		r.set(disk, yes)
+		if log := r.log.String(); !strings.Contains(log, `%s \x1b[2J \xff`) {
+			r.t.Errorf("log: %q", log)
+		}
+	})
+}

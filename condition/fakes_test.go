@@ -1,0 +1,206 @@
+package condition_test
+
+import (
+	"strconv"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes/fake"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	utilsclocktest "k8s.io/utils/clock/testing"
+
+	"github.com/nodekit/nodekit/clock"
+	"github.com/nodekit/nodekit/clock/clocktest"
+	"github.com/nodekit/nodekit/condition"
+)
+
+type steppedClock interface {
+	clock.Clock
+	Step(time.Duration)
+}
+
+func TestAllTimeComesFromTheGivenClock(t *testing.T) {
+	start := time.Date(2031, 1, 1, 0, 0, 0, 0, time.UTC)
+	for name, c := range map[string]steppedClock{
+		"clocktest":      clocktest.NewFake(start),
+		"k8s.io/utils":   utilsclocktest.NewFakeClock(start),
+		"from time zero": clocktest.NewFake(time.Time{}),
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, condition.Options{Clock: c}, func(r *rig) {
+				step := func(d time.Duration) {
+					c.Step(d)
+					synctest.Wait()
+				}
+				r.run()
+				for i := range 4 {
+					r.put(condition.Condition{Type: disk, Status: flip(i), TTL: time.Minute})
+				}
+				pass(time.Hour) // of the bubble's time
+				r.wantWrites(3)
+				step(5 * time.Second)
+				r.wantStored(disk, no)
+				step(55 * time.Second)
+				r.wantStored(disk, unknown)
+
+				r.server.inject(hang)
+				step(6 * time.Minute)
+				r.wantWrites(6)
+				step(10 * time.Second)
+				wantError(r.t, r.Err(), "deadline exceeded")
+				r.server.inject(nil)
+				step(time.Second)
+				r.check(r.Err())
+				equal(r.t, "heartbeat time", r.server.stored(disk).LastHeartbeatTime.Unix(), c.Now().Unix())
+
+				r.server.inject(failWith(errInternal))
+				r.set(disk, yes)
+				wantError(r.t, r.stop(), "changes not stored") // with no further step
+			})
+		})
+	}
+}
+
+// fakeNodes is client-go's fake, which has no resource versions and ignores
+// field selectors.
+type fakeNodes struct {
+	typedcorev1.NodeInterface
+	t      *testing.T
+	client *fake.Clientset
+}
+
+func newFakeNodes(t *testing.T) fakeNodes {
+	t.Helper()
+	client := fake.NewClientset()
+	nodes := fakeNodes{client.CoreV1().Nodes(), t, client}
+	nodes.create(nodeName)
+	return nodes
+}
+
+func (n fakeNodes) create(name string, conditions ...corev1.NodeCondition) {
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}, Status: corev1.NodeStatus{Conditions: conditions}}
+	_, err := n.Create(n.t.Context(), node, metav1.CreateOptions{})
+	equal(n.t, "Create", err, nil)
+	synctest.Wait()
+}
+
+func (n fakeNodes) stored(typ corev1.NodeConditionType) corev1.NodeCondition {
+	node, err := n.Get(n.t.Context(), nodeName, metav1.GetOptions{})
+	equal(n.t, "Get", err, nil)
+	return find(node.Status.Conditions, typ)
+}
+
+func (n fakeNodes) patches() (count int) {
+	for _, action := range n.client.Actions() {
+		if action.Matches("patch", "nodes/status") {
+			count++
+		}
+	}
+	return count
+}
+
+func TestOnTheFakeClientsetOnlyOurNodeCounts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		nodes := newFakeNodes(t)
+		r := rigOn(t, nodes, condition.Options{})
+		r.run()
+		nodes.create("other", corev1.NodeCondition{Type: disk, Status: yes, LastTransitionTime: longAgo})
+		r.set(disk, yes)
+		r.check(nodes.Delete(t.Context(), "other", metav1.DeleteOptions{}))
+		synctest.Wait()
+		equal(t, "transition time", nodes.stored(disk).LastTransitionTime.Unix(), time.Now().Unix())
+		equal(t, "patches", nodes.patches(), 1)
+
+		_, err := nodes.UpdateStatus(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: nodeName}}, metav1.UpdateOptions{})
+		r.check(err)
+		synctest.Wait()
+		equal(t, "after an overwrite", nodes.stored(disk).Status, yes)
+
+		r.check(nodes.Delete(t.Context(), nodeName, metav1.DeleteOptions{}))
+		synctest.Wait()
+		wantError(t, r.Err(), "not found")
+		nodes.create(nodeName)
+		equal(t, "on a new Node", nodes.stored(disk).Status, yes)
+
+		r.remove(disk)
+		equal(t, "after Remove", nodes.stored(disk).Type, "")
+	})
+}
+
+func TestOnTheFakeClientsetEchoesAreNeverRepaired(t *testing.T) {
+	for range 20 { // the watch races the writes
+		synctest.Test(t, func(t *testing.T) {
+			nodes := newFakeNodes(t)
+			r := rigOn(t, nodes, condition.Options{Clock: clocktest.NewFake(time.Now())})
+			r.run()
+			for i := range 5 {
+				r.check(r.Set(condition.Condition{Type: disk, Status: yes, Message: strconv.Itoa(i)}))
+				r.check(r.flush(time.Minute))
+			}
+			synctest.Wait()
+			r.check(r.flush(time.Minute))
+			equal(t, "message", nodes.stored(disk).Message, "4")
+			equal(t, "writes", r.metric("writes_total"), 5)
+			equal(t, "repairs", r.metric("repairs_total"), 0)
+		})
+	}
+}
+
+func TestTwoManagersThatDisagreeBackOffAndReportIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		nodes := newFakeNodes(t)
+		a, b := rigOn(t, nodes, condition.Options{}), rigOn(t, nodes, condition.Options{})
+		writes := func() float64 { return a.metric("writes_total") + b.metric("writes_total") }
+		a.run()
+		b.run()
+		a.set(disk, yes)
+		b.set(disk, no)
+		pass(2 * time.Second)
+		early := writes()
+		for range 360 {
+			pass(10 * time.Second)
+			wantError(t, a.Err(), "keeps changing DiskFailing")
+			wantError(t, b.Err(), "keeps changing DiskFailing")
+		}
+		t.Logf("%v writes in 2 s, %v in an hour", early, writes())
+		if early > 14 || writes() > 100 {
+			t.Error("too many writes")
+		}
+		equal(t, "in_sync", a.metric("in_sync"), 0)
+		equal(t, "log lines", strings.Count(a.log.String(), "fight"), 1)
+
+		a.set(network, yes)
+		equal(t, "a type outside the fight", nodes.stored(network).Status, yes)
+
+		b.check(b.stop())
+		pass(4 * time.Minute)
+		a.check(a.Err())
+		equal(t, "after the fight", nodes.stored(disk).Status, yes)
+	})
+}
+
+func TestTwoManagersThatAgreeSettleOnTheEarlierTransitionTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		nodes := newFakeNodes(t)
+		a, b := rigOn(t, nodes, condition.Options{}), rigOn(t, nodes, condition.Options{})
+		a.run()
+		b.run()
+		a.set(disk, no)
+		b.set(disk, no)
+		equal(t, "repairs", a.metric("repairs_total")+b.metric("repairs_total"), 0)
+
+		pass(time.Minute)
+		first := time.Now()
+		a.set(disk, yes)
+		pass(3 * time.Second)
+		b.set(disk, yes)
+		pass(5 * time.Minute)
+		a.check(a.Err())
+		b.check(b.Err())
+		equal(t, "transition time", nodes.stored(disk).LastTransitionTime.Unix(), first.Unix())
+	})
+}

@@ -1,0 +1,147 @@
+package condition_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodekit/nodekit/condition"
+)
+
+func TestWhatOthersChangeIsRepairedAtOnce(t *testing.T) {
+	for name, damage := range map[string]func(*server){
+		"status":    func(s *server) { s.overwrite(disk, func(c *corev1.NodeCondition) { c.Status = no }) },
+		"reason":    func(s *server) { s.overwrite(disk, func(c *corev1.NodeCondition) { c.Reason = "X" }) },
+		"message":   func(s *server) { s.overwrite(disk, func(c *corev1.NodeCondition) { c.Message = "x" }) },
+		"time":      func(s *server) { s.overwrite(disk, func(c *corev1.NodeCondition) { c.LastTransitionTime = longAgo }) },
+		"removed":   func(s *server) { s.erase(disk) },
+		"recreated": func(s *server) { s.create() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, condition.Options{}, func(r *rig) {
+				r.run()
+				r.set(disk, yes)
+				want := r.server.stored(disk)
+				for range 10 {
+					pass(time.Minute)
+					damage(r.server)
+					synctest.Wait()
+					want.LastHeartbeatTime.Time = time.Now()
+					equal(r.t, "stored", r.server.stored(disk), want)
+				}
+				r.wantWrites(11)
+				equal(r.t, "repairs", r.metric("repairs_total"), 10)
+				r.check(r.Err())
+			})
+		})
+	}
+}
+
+func TestATypeThatWaitsItsTurnIsStillRepairedAtOnce(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.run()
+		for i := range 4 {
+			r.set(disk, flip(i))
+		}
+		r.wantStored(disk, yes)
+		r.server.erase(disk)
+		r.wantStored(disk, no)
+	})
+}
+
+func TestLateEchoesAndOtherWritersConditionsCauseNoRequest(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.run()
+		r.server.lag(true)
+		for i := range 3 {
+			r.set(disk, flip(i))
+			r.server.overwrite(corev1.NodeReady, func(c *corev1.NodeCondition) { c.Status = flip(i + 1) })
+		}
+		r.server.overwrite(disk, func(c *corev1.NodeCondition) { c.LastHeartbeatTime = longAgo })
+		for r.server.deliverOne() {
+			pass(time.Second)
+		}
+		equal(r.t, "patches", len(r.server.sent()), 3)
+	})
+}
+
+func TestAChangeThatOvertakesTheAnswerToOurWriteIsRepaired(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.run()
+		r.server.inject(func(_ context.Context, store func()) error {
+			store()
+			r.server.inject(nil)
+			r.server.erase(disk)
+			time.Sleep(time.Millisecond)
+			return nil
+		})
+		r.set(disk, yes)
+		pass(time.Millisecond)
+		r.wantStored(disk, yes)
+	})
+}
+
+func TestAChangeBetweenWatchesIsRepairedEvenIfVersionsWentBack(t *testing.T) {
+	inBubble(t, condition.Options{Heartbeat: -1}, func(r *rig) {
+		r.server.version = 1000
+		r.run()
+		r.set(disk, yes)
+		r.server.breakWatch(errInternal)
+		r.server.locked(func() { r.server.version = 10 })
+		r.server.erase(disk)
+		pass(time.Minute)
+		r.server.breakWatch(nil)
+		pass(40 * time.Second)
+		r.wantStored(disk, yes)
+		r.server.erase(disk)
+		r.wantStored(disk, yes)
+	})
+}
+
+func TestWithoutPermissionToWatchItSaysSoOnceAndRepairsAtEachHeartbeat(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.server.breakWatch(errForbidden)
+		r.run()
+		r.set(disk, yes)
+		for range 20 {
+			r.server.erase(disk)
+			r.wantStored(disk, "")
+			pass(6 * time.Minute)
+			r.wantStored(disk, yes)
+		}
+		if log := r.log.String(); strings.Count(log, "\n") != 1 || !strings.Contains(log, "No permission to watch") {
+			r.t.Errorf("log: %s", log)
+		}
+		r.check(r.Err())
+		equal(r.t, "watching", r.metric("watching"), 0)
+		if n := len(r.server.requests()) - len(r.server.sent()); n > 30 {
+			r.t.Errorf("%d refused watches in two hours", n)
+		}
+
+		r.server.breakWatch(nil)
+		pass(16 * time.Minute)
+		equal(r.t, "watching once allowed", r.metric("watching"), 1)
+		r.server.erase(disk)
+		r.wantStored(disk, yes)
+	})
+}
+
+func TestFlushWaitsForARepairAndSkipsTheBackoffOfAFight(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.run()
+		r.set(disk, yes)
+		for range 5 {
+			r.wantStored(disk, yes)
+			pass(time.Second)
+			r.server.erase(disk)
+		}
+		r.wantStored(disk, "")
+		wantError(r.t, r.Err(), "fight")
+		r.check(r.flush(time.Millisecond))
+		r.wantStored(disk, yes)
+	})
+}

@@ -1,0 +1,312 @@
+package condition_test
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodekit/nodekit/backoff"
+	"github.com/nodekit/nodekit/condition"
+)
+
+func TestNewNamesTheBadArgument(t *testing.T) {
+	for _, c := range []struct {
+		client condition.Client
+		node   string
+		retry  backoff.Policy
+		want   string
+	}{
+		{nil, nodeName, backoff.Policy{}, "nodes is nil"},
+		{&server{}, "", backoff.Policy{}, `nodeName is ""`},
+		{&server{}, "a/b\n", backoff.Policy{}, `nodeName is "a/b\n"`},
+		{&server{}, nodeName, backoff.Policy{Disabled: true}, "Options.Retry is Disabled"},
+		{&server{}, nodeName, backoff.Policy{Factor: 0.5}, "Options.Retry: Policy.Factor"},
+	} {
+		_, err := condition.New(c.client, c.node, condition.Options{Retry: c.retry})
+		wantError(t, err, c.want)
+	}
+}
+
+func TestSetWorksBeforeRunAndIsReadableAtOnce(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.set(network, no)
+		r.put(condition.Condition{Type: disk, Status: yes, Reason: "Broken", Message: "on fire"})
+		want := condition.Condition{Type: disk, Status: yes, Reason: "Broken", Message: "on fire", Since: time.Now()}
+		if got, ok := r.Get(disk); !ok || got != want {
+			r.t.Errorf("Get: %+v, %v", got, ok)
+		}
+		if got := r.List(); !slices.Equal(got, []condition.Condition{want, {Type: network, Status: no, Since: time.Now()}}) {
+			r.t.Errorf("List: %+v", got)
+		}
+		equal(r.t, "requests before Run", len(r.server.requests()), 0)
+		wantError(r.t, r.flush(time.Second), "Run has not been called")
+
+		r.run()
+		r.wantStored(disk, yes)
+		r.wantStored(network, no)
+		r.wantWrites(1)
+		equal(r.t, "log", r.log.String(), "")
+	})
+}
+
+func TestSetDoesNotWaitForAHangingServer(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.server.inject(hang)
+		r.run()
+		start := time.Now()
+		for i := range 100 {
+			r.set(disk, flip(i))
+		}
+		equal(r.t, "time taken", time.Since(start), 0)
+	})
+}
+
+func TestAnIdenticalSetWritesNothing(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.run()
+		for range 100 {
+			r.put(condition.Condition{Type: disk, Status: yes, Message: "bad \xff", Since: time.Now(), TTL: time.Minute})
+			pass(time.Second)
+		}
+		equal(r.t, "patches", len(r.server.sent()), 1)
+	})
+}
+
+func TestAnIdenticalSetAllocatesNothing(t *testing.T) {
+	for name, c := range map[string]condition.Condition{
+		"plain":   {Message: "fine"},
+		"TTL":     {Message: "fine", TTL: time.Hour},
+		"long":    {Message: strings.Repeat("é", 5000)},
+		"invalid": {Reason: "\xff", Message: strings.Repeat("a\xff", 5000)},
+	} {
+		r := newRig(t, condition.Options{})
+		c.Type, c.Status = disk, yes
+		equal(t, name, testing.AllocsPerRun(100, func() { r.check(r.Set(c)) }), 0)
+	}
+}
+
+func TestSetRejectsWhatIsMalformedAndKeepsWhatItHad(t *testing.T) {
+	r := newRig(t, condition.Options{})
+	r.check(r.Set(condition.Condition{Type: disk, Status: no}))
+	before := r.List()
+	for want, c := range map[string]condition.Condition{
+		`Status of "DiskFailing" is ""`:     {Type: disk},
+		`Status of "DiskFailing" is "true"`: {Type: disk, Status: "true"},
+		`Status of "New" is "\x1b"`:         {Type: "New", Status: "\x1b"},
+		"TTL of":                            {Type: disk, Status: yes, TTL: -1},
+		"Since of":                          {Type: disk, Status: yes, Since: time.Unix(time.Now().UnixMilli(), 0)},
+		"1970 to 9999":                      {Type: disk, Status: yes, Since: time.Unix(-1, 0)},
+	} {
+		wantError(t, r.Set(c), want)
+	}
+	for _, typ := range []corev1.NodeConditionType{"", "Disk Failing", "a\nb", `a"b`, "\xff", "a/b/c", corev1.NodeConditionType(strings.Repeat("a", 64))} {
+		wantError(t, r.Set(condition.Condition{Type: typ, Status: yes}), fmt.Sprintf("Type is %q", typ))
+		wantError(t, r.Remove(typ), fmt.Sprintf("Type is %q", typ))
+	}
+	for _, typ := range []corev1.NodeConditionType{"Ready", "MemoryPressure", "DiskPressure", "PIDPressure"} {
+		wantError(t, r.Set(condition.Condition{Type: typ, Status: yes}), "belongs to the kubelet")
+		wantError(t, r.Remove(typ), "belongs to the kubelet")
+	}
+	if after := r.List(); !slices.Equal(after, before) {
+		t.Errorf("List went from %v to %v", before, after)
+	}
+	r.check(r.Set(condition.Condition{Type: corev1.NodeNetworkUnavailable, Status: no})) // network plugins set it
+}
+
+func TestTheNumberOfTypesIsBounded(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		for i := range 256 {
+			r.set(corev1.NodeConditionType(fmt.Sprint("T", i)), no)
+		}
+		wantError(r.t, r.Set(condition.Condition{Type: disk, Status: no}), "no room")
+		r.remove("T0")
+		r.run()
+		r.set(disk, no)
+		r.wantStored(disk, no)
+	})
+}
+
+func TestTextIsStoredAsValidUTF8WithinItsLimit(t *testing.T) {
+	hostile := "\"},{\"type\":\"Ready\",\"$patch\":\"delete\"}\n\x1b[2J%s%!\x00<&>\u2028\\"
+	for _, c := range []struct{ given, want string }{
+		{hostile, hostile},
+		{"a\xffb", "a\uFFFDb"},
+		{strings.Repeat("a", 1024), strings.Repeat("a", 1024)},
+		{strings.Repeat("a", 1<<20), strings.Repeat("a", 1024)},
+		{strings.Repeat("a", 1021) + "🔥", strings.Repeat("a", 1021)},
+		{strings.Repeat("a\xff", 512), strings.Repeat("a\uFFFD", 256)},
+		{strings.Repeat("\x80", 2000), "\uFFFD"},
+	} {
+		inBubble(t, condition.Options{}, func(r *rig) {
+			r.run()
+			r.put(condition.Condition{Type: disk, Status: yes, Reason: c.given, Message: c.given})
+			pass(time.Minute)
+			stored := r.server.stored(disk)
+			equal(r.t, "stored message", stored.Message, c.want)
+			equal(r.t, "message from List", r.List()[0].Message, c.want)
+			if len(stored.Reason) > 256 || !utf8.ValidString(stored.Reason) || stored.Reason == "" || !strings.HasPrefix(c.want, stored.Reason) {
+				r.t.Errorf("stored reason: %q", stored.Reason)
+			}
+			r.wantStored(corev1.NodeReady, yes)
+			r.wantWrites(1)
+		})
+	}
+}
+
+func TestAnEmptyReasonAndMessageClearTheOldOnes(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.run()
+		r.put(condition.Condition{Type: disk, Status: yes, Reason: "Broken", Message: "disk on fire"})
+		r.set(disk, no)
+		stored := r.server.stored(disk)
+		equal(r.t, "stored", string(stored.Status)+stored.Reason+stored.Message, "False")
+	})
+}
+
+func TestTheTransitionTimeMovesOnlyWithTheStatus(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.run()
+		wantSince := func(c condition.Condition, want time.Time) {
+			r.t.Helper()
+			c.Type = disk
+			r.put(c)
+			pass(10 * time.Minute)
+			equal(r.t, "stored", r.server.stored(disk).LastTransitionTime.Unix(), want.Unix())
+			equal(r.t, "from List", r.List()[0].Since, want)
+		}
+		pass(1500 * time.Millisecond)
+		start := time.Now()
+		wantSince(condition.Condition{Status: yes}, start)
+		wantSince(condition.Condition{Status: yes, Message: "worse", Since: time.Now()}, start)
+		wantSince(condition.Condition{Status: no}, time.Now())
+		wantSince(condition.Condition{Status: yes, Since: longAgo.Time}, longAgo.Time)
+		equal(r.t, "repairs", r.metric("repairs_total"), 0)
+	})
+}
+
+func TestARestartAdoptsTheTransitionTimeIfTheStatusMatches(t *testing.T) {
+	for name, order := range map[string]func(r *rig, set func()){
+		"set before Run": func(r *rig, set func()) { set(); r.run() },
+		"set after Run":  func(r *rig, set func()) { r.run(); set() },
+		"no watch":       func(r *rig, set func()) { r.server.breakWatch(errForbidden); r.run(); set() },
+		"after an outage": func(r *rig, set func()) {
+			r.server.breakWatch(errInternal)
+			r.server.inject(failWith(errInternal))
+			r.run()
+			set()
+			r.server.inject(nil)
+			pass(time.Minute)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, condition.Options{}, func(r *rig) {
+				r.server.create(
+					corev1.NodeCondition{Type: disk, Status: yes, Message: "old", LastTransitionTime: longAgo},
+					corev1.NodeCondition{Type: network, Status: yes, LastTransitionTime: longAgo},
+					corev1.NodeCondition{Type: "Timeless", Status: yes})
+				start := time.Now()
+				order(r, func() {
+					r.set(disk, yes)
+					r.set(network, no)
+					r.set("Timeless", yes)
+				})
+				equal(r.t, "same status", r.server.stored(disk).LastTransitionTime.Unix(), longAgo.Unix())
+				equal(r.t, "same status, from List", r.List()[0].Since.Unix(), longAgo.Unix())
+				equal(r.t, "other status", r.server.stored(network).LastTransitionTime.Unix(), start.Unix())
+				equal(r.t, "no stored time", r.server.stored("Timeless").LastTransitionTime.Unix(), start.Unix())
+			})
+		})
+	}
+}
+
+func TestOtherConditionsKeepTheirContentAndOrder(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		left := corev1.NodeCondition{Type: "LeftByAnEarlierProcess", Status: yes, Message: "broken"}
+		r.server.create(corev1.NodeCondition{Type: network, Status: no}, ready, corev1.NodeCondition{Type: disk, Status: no}, left)
+		r.run()
+		pass(time.Hour)
+		equal(r.t, "patches with nothing set", len(r.server.sent()), 0)
+
+		r.set(disk, yes)
+		r.set(network, yes)
+		pass(time.Hour)
+		got := r.server.conditions()
+		if len(got) != 4 || got[0].Type != network || got[1] != ready || got[2].Type != disk || got[3] != left {
+			r.t.Errorf("the Node has %+v", got)
+		}
+	})
+}
+
+func TestRemoveTakesATypeOffTheNodeWhoeverSetIt(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.server.create(ready, corev1.NodeCondition{Type: "Early", Status: yes}, corev1.NodeCondition{Type: "Late", Status: yes})
+		r.remove("Early")
+		r.run()
+		r.wantStored("Early", "")
+		r.remove("Late")
+		r.wantStored("Late", "")
+		r.set(disk, yes)
+		r.remove(disk)
+		if _, ok := r.Get(disk); ok || len(r.List()) > 0 {
+			r.t.Errorf("List: %v", r.List())
+		}
+		for range 60 {
+			r.remove(disk)
+			r.remove("NeverThere")
+			pass(time.Minute)
+		}
+		r.wantWrites(4)
+		if got := r.server.conditions(); len(got) != 1 || got[0] != ready {
+			r.t.Errorf("the Node has %+v", got)
+		}
+
+		r.server.create(corev1.NodeCondition{Type: disk, Status: no})
+		pass(time.Hour)
+		r.wantStored(disk, no) // it is someone else's now
+	})
+}
+
+func TestATTLTurnsASilentConditionToUnknown(t *testing.T) {
+	inBubble(t, condition.Options{Heartbeat: -1}, func(r *rig) {
+		r.run()
+		healthy := condition.Condition{Type: disk, Status: no, Reason: "Fine", TTL: time.Minute}
+		for range 3 {
+			r.put(healthy)
+			pass(time.Minute - 1)
+			r.wantStored(disk, no)
+		}
+		pass(1)
+		r.wantStored(disk, unknown)
+		equal(r.t, "reason", r.server.stored(disk).Reason, "TTLExpired")
+		equal(r.t, "since", r.server.stored(disk).LastTransitionTime.Unix(), time.Now().Unix())
+		pass(time.Hour)
+		r.wantWrites(2)
+
+		r.put(healthy)
+		equal(r.t, "reason", r.server.stored(disk).Reason, "Fine")
+		equal(r.t, "heard", r.heard.String(), "DiskFailing >False\nDiskFailing False>Unknown\nDiskFailing Unknown>False\n")
+	})
+}
+
+func TestTheLatestTTLCounts(t *testing.T) {
+	for _, c := range []struct {
+		ttl  time.Duration
+		want corev1.ConditionStatus
+	}{{time.Second, unknown}, {0, no}, {math.MaxInt64, no}} {
+		inBubble(t, condition.Options{}, func(r *rig) {
+			r.run()
+			r.put(condition.Condition{Type: disk, Status: no, TTL: time.Minute})
+			r.put(condition.Condition{Type: disk, Status: no, TTL: c.ttl})
+			pass(time.Second)
+			r.wantStored(disk, c.want)
+			pass(time.Hour)
+			r.wantStored(disk, c.want)
+		})
+	}
+}
