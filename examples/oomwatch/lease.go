@@ -11,16 +11,22 @@ import (
 	"sync/atomic"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/klog/v2"
 )
 
-// overlap covers the time that a kill takes to reach a leader, and skew between clocks.
-const overlap = 5 * time.Minute
+const (
+	// overlap covers the time that a kill takes to reach a leader, and skew between clocks.
+	overlap = 5 * time.Minute
+	// leaseTimeout is for one request: half the time that a renewal has.
+	leaseTimeout = 5 * time.Second
+)
 
 // A lock is a Lease that remembers when another replica last renewed it.
 type lock struct {
@@ -33,6 +39,8 @@ func newLock(config *rest.Config, lease string) (*lock, error) {
 	if len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) > 0 {
 		return nil, fmt.Errorf("-lease is %q: it must be a namespace/name", lease)
 	}
+	config = rest.CopyConfig(config)
+	config.Timeout = leaseTimeout
 	client, err := coordinationv1client.NewForConfig(config)
 	if err != nil {
 		return nil, err
@@ -46,6 +54,18 @@ func newLock(config *rest.Config, lease string) (*lock, error) {
 		Client:     client,
 		LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + rand.Text()},
 	}}, nil
+}
+
+// check makes a missing permission an error, and not an election that never ends.
+func (l *lock) check(ctx context.Context) error {
+	_, _, err := l.Get(ctx)
+	if apierrors.IsNotFound(err) {
+		err = l.Create(ctx, resourcelock.LeaderElectionRecord{LeaseDurationSeconds: 1})
+	}
+	if err == nil || apierrors.IsAlreadyExists(err) || ctx.Err() != nil {
+		return nil
+	}
+	return fmt.Errorf("-lease: %w", err)
 }
 
 func (l *lock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
@@ -64,14 +84,14 @@ func (l *lock) resumeFrom(since time.Time) time.Time {
 	return since
 }
 
-// lead waits for the Lease and runs work. It gives the Lease up only once work
-// has returned, so that an orderly stop never has two replicas printing.
-func lead(ctx context.Context, lock *lock, work func(context.Context) error) error {
+// lead waits for the Lease, and runs work until ctx ends or the Lease is lost.
+// It releases the Lease only after work has returned. client-go's ReleaseOnCancel
+// cannot do that: it releases before it cancels the leader's context.
+func lead(ctx context.Context, lock resourcelock.Interface, work func(context.Context) error) error {
 	elected := make(chan context.Context, 1)
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 		Lock:          lock,
-		LeaseDuration: 15 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: 2 * time.Second,
-		ReleaseOnCancel: true,
+		LeaseDuration: 15 * time.Second, RenewDeadline: 2 * leaseTimeout, RetryPeriod: 2 * time.Second,
 		Callbacks: leaderelection.LeaderCallbacks{
 			OnStartedLeading: func(term context.Context) { elected <- term },
 			OnStoppedLeading: func() {},
@@ -80,22 +100,38 @@ func lead(ctx context.Context, lock *lock, work func(context.Context) error) err
 	if err != nil {
 		return err
 	}
-	var electing sync.WaitGroup
-	defer electing.Wait()
+	// The campaign outlasts ctx, so that the Lease is renewed while work winds down.
 	campaign, resign := context.WithCancel(context.WithoutCancel(ctx))
-	defer resign()
+	var electing sync.WaitGroup
 	electing.Go(func() { elector.Run(campaign) })
+	defer func() {
+		resign()
+		electing.Wait()
+		if err := release(context.WithoutCancel(ctx), lock); err != nil {
+			klog.FromContext(ctx).Error(err, "Cannot release the Lease, so it will have to expire")
+		}
+	}()
 
 	select {
 	case <-ctx.Done():
 		return nil
 	case term := <-elected:
-		ctx, stop := context.WithCancel(ctx)
+		workCtx, stop := context.WithCancel(term)
 		defer stop()
-		context.AfterFunc(term, stop)
-		if err := work(ctx); err != nil || term.Err() == nil {
+		defer context.AfterFunc(ctx, stop)()
+		if err := work(workCtx); err != nil || ctx.Err() != nil {
 			return err
 		}
 		return errors.New("lost the Lease " + lock.Describe())
 	}
+}
+
+// release lets the next leader start at once, if the Lease is ours.
+func release(ctx context.Context, lock resourcelock.Interface) error {
+	record, _, err := lock.Get(ctx)
+	if err != nil || record.HolderIdentity != lock.Identity() {
+		return err
+	}
+	record.HolderIdentity = ""
+	return lock.Update(ctx, *record)
 }

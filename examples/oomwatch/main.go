@@ -56,6 +56,9 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := lock.check(ctx); err != nil {
+		return err
+	}
 	return lead(ctx, lock, func(ctx context.Context) error {
 		return watch(ctx, client, lock.resumeFrom(time.Now().Add(-*lookBack)), format)
 	})

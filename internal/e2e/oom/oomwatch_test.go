@@ -107,6 +107,7 @@ func testMistakes(t *testing.T, binary string) {
 		"-since=-1h":           "-since",
 		"-since=yesterday":     "-since",
 		"-lease=no-namespace":  "namespace/name",
+		"-lease=default/lock":  `cannot get resource "leases"`,
 		"-kubeconfig=not-here": "not-here",
 		"-output=json":         "no permission to list and watch",
 	} {
@@ -129,12 +130,16 @@ func deploy(t *testing.T, binary string) (startReplica func() *testbed.Process) 
 	pod := deployment.Spec.Template.Spec
 	config := cluster.ServiceAccount(t, "nodekit", pod.ServiceAccountName)
 	reviews := testbed.NewClient(t, config).AuthorizationV1().SelfSubjectAccessReviews()
-	await(t, "the authorizer to learn the role", func() bool {
-		review, err := reviews.Create(t.Context(), &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
-			ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "watch", Resource: "pods"},
-		}}, metav1.CreateOptions{})
-		return err == nil && review.Status.Allowed
-	})
+	for _, access := range []*authorizationv1.ResourceAttributes{
+		{Verb: "watch", Resource: "pods"},
+		{Verb: "get", Group: "coordination.k8s.io", Resource: "leases", Namespace: "nodekit", Name: "oomwatch"},
+	} {
+		request := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: access}}
+		await(t, "the authorizer to learn the roles", func() bool {
+			review, err := reviews.Create(t.Context(), request, metav1.CreateOptions{})
+			return err == nil && review.Status.Allowed
+		})
+	}
 	args := slices.Concat(pod.Containers[0].Args, []string{"-kubeconfig", testbed.Kubeconfig(t, config)})
 	return func() *testbed.Process { return testbed.Start(t, binary, args...) }
 }
