@@ -1,0 +1,172 @@
+// Package condition_test times the calls that a checker makes. What needs an API
+// server is in internal/e2e/condition.
+//
+// The peer is what an agent gets from apimachinery: its helpers for a slice of
+// conditions, behind a mutex.
+package condition_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes/fake"
+
+	"github.com/nodekit/nodekit/condition"
+)
+
+const message = "the file system is mounted and can be written"
+
+var statuses = [2]corev1.ConditionStatus{corev1.ConditionFalse, corev1.ConditionTrue}
+
+type guardedSlice struct {
+	mu         sync.Mutex
+	conditions []metav1.Condition
+}
+
+func (g *guardedSlice) set(typ corev1.NodeConditionType, status corev1.ConditionStatus) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	meta.SetStatusCondition(&g.conditions, metav1.Condition{Type: string(typ), Status: metav1.ConditionStatus(status), Reason: "Checked", Message: message})
+}
+
+func (g *guardedSlice) get(typ corev1.NodeConditionType) metav1.Condition {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return *meta.FindStatusCondition(g.conditions, string(typ))
+}
+
+func (g *guardedSlice) list() []metav1.Condition {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.Clone(g.conditions)
+}
+
+func check(b *testing.B, err error) {
+	if err != nil {
+		b.Helper()
+		b.Fatal(err)
+	}
+}
+
+func report(typ corev1.NodeConditionType, status corev1.ConditionStatus) condition.Condition {
+	return condition.Condition{Type: typ, Status: status, Reason: "Checked", Message: message}
+}
+
+// running returns a Manager that has stored these types.
+func running(b *testing.B, types []corev1.NodeConditionType) *condition.Manager {
+	b.Helper()
+	client := fake.NewClientset(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node"}})
+	m, err := condition.New(client.CoreV1().Nodes(), "node", condition.Options{})
+	check(b, err)
+	for _, typ := range types {
+		check(b, m.Set(report(typ, statuses[0])))
+	}
+	ctx, cancel := context.WithCancel(b.Context())
+	done := make(chan error)
+	go func() { done <- m.Run(ctx) }()
+	b.Cleanup(func() {
+		cancel()
+		check(b, <-done)
+	})
+	check(b, m.Flush(ctx))
+	return m
+}
+
+// A call gets each type in turn, with a status that changes from round to round.
+type call[T any] func(b *testing.B, holder T, typ corev1.NodeConditionType, status corev1.ConditionStatus)
+
+func compare(b *testing.B, ours call[*condition.Manager], peer call[*guardedSlice]) {
+	b.Helper()
+	for _, size := range []int{10, 100} {
+		types := make([]corev1.NodeConditionType, size)
+		for i := range types {
+			types[i] = corev1.NodeConditionType(fmt.Sprint("DeviceProblem", i))
+		}
+		b.Run(fmt.Sprintf("types=%d/impl=nodekit", size), func(b *testing.B) { loop(b, running(b, types), types, ours) })
+		if peer == nil {
+			continue
+		}
+		b.Run(fmt.Sprintf("types=%d/impl=apimachinery", size), func(b *testing.B) {
+			var g guardedSlice
+			for _, typ := range types {
+				g.set(typ, statuses[0])
+			}
+			loop(b, &g, types, peer)
+		})
+	}
+}
+
+func loop[T any](b *testing.B, holder T, types []corev1.NodeConditionType, do call[T]) {
+	b.Helper()
+	for i, round := 0, 1; b.Loop(); {
+		do(b, holder, types[i], statuses[round%2])
+		if i++; i == len(types) {
+			i, round = 0, round+1
+		}
+	}
+}
+
+type (
+	manager = *condition.Manager
+	typ     = corev1.NodeConditionType
+	status  = corev1.ConditionStatus
+)
+
+func BenchmarkConditionSetIdentical(b *testing.B) {
+	compare(b,
+		func(b *testing.B, m manager, t typ, _ status) { check(b, m.Set(report(t, statuses[0]))) },
+		func(_ *testing.B, g *guardedSlice, t typ, _ status) { g.set(t, statuses[0]) })
+}
+
+func BenchmarkConditionSetChanged(b *testing.B) {
+	compare(b,
+		func(b *testing.B, m manager, t typ, s status) { check(b, m.Set(report(t, s))) },
+		func(_ *testing.B, g *guardedSlice, t typ, s status) { g.set(t, s) })
+}
+
+func BenchmarkConditionGet(b *testing.B) {
+	compare(b,
+		func(_ *testing.B, m manager, t typ, _ status) { m.Get(t) },
+		func(_ *testing.B, g *guardedSlice, t typ, _ status) { g.get(t) })
+}
+
+var (
+	listed     []condition.Condition
+	peerListed []metav1.Condition
+)
+
+func BenchmarkConditionList(b *testing.B) {
+	compare(b,
+		func(_ *testing.B, m manager, _ typ, _ status) { listed = m.List() },
+		func(_ *testing.B, g *guardedSlice, _ typ, _ status) { peerListed = g.list() })
+}
+
+func BenchmarkConditionRenewTTL(b *testing.B) {
+	compare(b, func(b *testing.B, m manager, t typ, _ status) {
+		c := report(t, statuses[0])
+		c.TTL = time.Minute
+		check(b, m.Set(c))
+	}, nil)
+}
+
+func BenchmarkConditionRemoveAndSet(b *testing.B) {
+	compare(b, func(b *testing.B, m manager, t typ, s status) {
+		check(b, m.Remove(t))
+		check(b, m.Set(report(t, s)))
+	}, nil)
+}
+
+func BenchmarkConditionFlushWithNothingPending(b *testing.B) {
+	compare(b, func(b *testing.B, m manager, _ typ, _ status) { check(b, m.Flush(b.Context())) }, nil)
+}
+
+func BenchmarkConditionErr(b *testing.B) {
+	compare(b, func(b *testing.B, m manager, _ typ, _ status) { check(b, m.Err()) }, nil)
+}
