@@ -3,7 +3,8 @@
 # The arguments go to "go test" in internal/e2e; the default is ./...
 #
 # To use a kube-apiserver and kubectl of your own, such as those of
-# setup-envtest, set KUBEBUILDER_ASSETS to their folder.
+# setup-envtest, set KUBEBUILDER_ASSETS to their folder. For a prometheus and
+# promtool of your own, set PROMETHEUS likewise.
 set -euo pipefail
 source "$(dirname "$0")/tools.sh"
 cd "$root/internal/e2e"
@@ -14,12 +15,13 @@ if [[ -z $kubernetes ]]; then
 		kubernetes-server=1.34.3 kubernetes-client=1.34.3)
 	kubernetes=$(dirname "$server")
 fi
+prometheus=${PROMETHEUS:-$(prometheus_folder)}
 etcd=$(go tool -n go.etcd.io/etcd/server/v3)
 host_local=$(go tool -n host-local)
 
 assets=$(mktemp -d)
 trap 'rm -r "$assets"' EXIT
-ln -s "$kubernetes/kube-apiserver" "$kubernetes/kubectl" "$assets"
+ln -s "$kubernetes/kube-apiserver" "$kubernetes/kubectl" "$prometheus/prometheus" "$prometheus/promtool" "$assets"
 ln -s "$etcd" "$assets/etcd"
 ln -s "$host_local" "$assets/host-local"
 

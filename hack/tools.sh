@@ -15,3 +15,15 @@ conda_tool() {
 	fi
 	echo "$prefix/bin/$program"
 }
+
+# prometheus_folder prints the folder of prometheus and promtool. Debian's package
+# is unpacked and not installed, which would start a service.
+prometheus_folder() {
+	local prefix=$tools/prometheus
+	if [[ ! -x $prefix/usr/bin/promtool ]] &&
+		! (mkdir -p "$prefix" && cd "$prefix" && apt-get download -qq prometheus && dpkg-deb -x prometheus_*.deb .) >&2; then
+		echo "Cannot fetch Prometheus. Run apt-get update, or set PROMETHEUS to the folder of prometheus and promtool." >&2
+		return 1
+	fi
+	echo "$prefix/usr/bin"
+}

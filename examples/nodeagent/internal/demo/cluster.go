@@ -1,0 +1,113 @@
+package demo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/fake"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	clienttesting "k8s.io/client-go/testing"
+)
+
+// Node is the name of the cluster's only Node.
+const Node = "demo-node"
+
+const (
+	namespace = "shop"
+	podRange  = "10.244.1.0/28"
+)
+
+// A Cluster stands in for the API server, the kubelet and host-local.
+type Cluster struct {
+	Client  corev1client.CoreV1Interface
+	IPAMDir string
+
+	pods      int
+	failEvent atomic.Bool
+}
+
+func newCluster(store string) (*Cluster, error) {
+	clientset := fake.NewClientset(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: Node}, Spec: corev1.NodeSpec{PodCIDRs: []string{podRange}}})
+	c := &Cluster{Client: clientset.CoreV1(), IPAMDir: filepath.Join(store, "demo")}
+	clientset.PrependReactor("create", "events", func(clienttesting.Action) (bool, runtime.Object, error) {
+		return c.failEvent.Swap(false), nil, apierrors.NewServiceUnavailable("the server is busy")
+	})
+	return c, os.Mkdir(c.IPAMDir, 0o700)
+}
+
+func podName(pod int) string { return fmt.Sprint("web-", pod) }
+
+// address wraps around at the end of the range, as host-local does.
+func address(pod int) string { return fmt.Sprint("10.244.1.", 2+pod%13) }
+
+func (c *Cluster) startPods(count int) func(context.Context) error {
+	return func(ctx context.Context) error {
+		for range count {
+			name, ip := podName(c.pods), address(c.pods)
+			c.pods++
+			_, err := c.Client.Pods(namespace).Create(ctx, &corev1.Pod{
+				ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, UID: types.UID(name)},
+				Spec: corev1.PodSpec{NodeName: Node, Containers: []corev1.Container{{
+					Name: "app", Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("64Mi")}},
+				}}},
+				Status: corev1.PodStatus{Phase: corev1.PodRunning, PodIP: ip, PodIPs: []corev1.PodIP{{IP: ip}}},
+			}, metav1.CreateOptions{})
+			if err := errors.Join(err, os.WriteFile(filepath.Join(c.IPAMDir, ip), []byte(name+"\r\neth0"), 0o600)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+func (c *Cluster) replacePods(ctx context.Context) error {
+	for pod := range 4 {
+		err := c.Client.Pods(namespace).Delete(ctx, podName(pod), metav1.DeleteOptions{})
+		if err := errors.Join(err, os.Remove(filepath.Join(c.IPAMDir, address(pod)))); err != nil {
+			return err
+		}
+	}
+	return c.startPods(2)(ctx)
+}
+
+func (c *Cluster) killThrice(ctx context.Context) error {
+	c.failEvent.Store(true)
+	pod, err := c.Client.Pods(namespace).Get(ctx, podName(7), metav1.GetOptions{})
+	for kill := int32(1); kill <= 3 && err == nil; kill++ {
+		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{
+			Name: "app", RestartCount: kill,
+			LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
+				Reason: "OOMKilled", ExitCode: 137, ContainerID: fmt.Sprint("containerd://", kill), FinishedAt: metav1.Now(),
+			}},
+		}}
+		pod, err = c.Client.Pods(namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+	}
+	return err
+}
+
+func (c *Cluster) overwritePressure(ctx context.Context) error {
+	_, err := c.Client.Nodes().PatchStatus(ctx, Node, []byte(`{"status":{"conditions":[{"type":"PodIPPressure","status":"False","reason":"Meddling"}]}}`))
+	return err
+}
+
+func (c *Cluster) condition(ctx context.Context, typ corev1.NodeConditionType) (corev1.NodeCondition, error) {
+	node, err := c.Client.Nodes().Get(ctx, Node, metav1.GetOptions{})
+	if err == nil {
+		for _, condition := range node.Status.Conditions {
+			if condition.Type == typ {
+				return condition, nil
+			}
+		}
+	}
+	return corev1.NodeCondition{}, err
+}
