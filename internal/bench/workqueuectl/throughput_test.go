@@ -24,7 +24,7 @@ type workload struct {
 }
 
 func BenchmarkControllerKeys(b *testing.B) {
-	againstClientGo(b, workload{workers: []int{1, 4, 16}})
+	againstClientGo(b, workload{workers: []int{1, 16}})
 }
 
 func BenchmarkControllerKeysWithMetrics(b *testing.B) {
