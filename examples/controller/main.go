@@ -24,6 +24,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/nodekit/nodekit/examples/internal/cli"
+	"github.com/nodekit/nodekit/examples/internal/leader"
 )
 
 var (
@@ -46,10 +47,7 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	lock, err := newLock(ctx, config, *namespace)
-	if ctx.Err() != nil {
-		return nil // stopped by a signal
-	}
+	lock, err := leader.NewLock(ctx, config, *namespace, "controller")
 	if err != nil {
 		return err
 	}
@@ -68,7 +66,7 @@ func run(ctx context.Context) error {
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return cli.Serve(ctx, listener, mux) })
-	group.Go(func() error { return lead(ctx, lock, controller.Run) })
+	group.Go(func() error { return leader.Lead(ctx, lock, controller.Run) })
 	informer.RunWithContext(ctx) // on a standby too, so that it takes over with a full cache
 	return group.Wait()
 }

@@ -20,6 +20,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/nodekit/nodekit/examples/internal/cli"
+	"github.com/nodekit/nodekit/examples/internal/leader"
 	"github.com/nodekit/nodekit/oom"
 )
 
@@ -52,14 +53,11 @@ func run(ctx context.Context) error {
 	if *lease == "" {
 		return watch(ctx, client, time.Now().Add(-*lookBack), format)
 	}
-	lock, err := newLock(config, *lease)
+	lock, err := newLock(ctx, config, *lease)
 	if err != nil {
 		return err
 	}
-	if err := lock.check(ctx); err != nil {
-		return err
-	}
-	return lead(ctx, lock, func(ctx context.Context) error {
+	return leader.Lead(ctx, lock, func(ctx context.Context) error {
 		return watch(ctx, client, lock.resumeFrom(time.Now().Add(-*lookBack)), format)
 	})
 }

@@ -4,11 +4,13 @@ groups:
   - name: nodekit
     rules:
       # The last ten minutes' records. A series is born at 1 or more, which
-      # increase() misses, so one that is new, or has started over, counts whole.
+      # increase() misses, so one that is new, or has started over, counts whole,
+      # unless it is new only to this Prometheus.
       - record: nodekit:oom_records:recent
         expr: |
           (nodekit_oom_records_total - nodekit_oom_records_total offset 10m >= 0)
-          or nodekit_oom_records_total
+          or nodekit_oom_records_total and on (instance)
+            (nodekit_oom_records_dropped_total offset 10m or time() - process_start_time_seconds < 600)
 
       - alert: PodAddressesRunningOut
         expr: nodekit_ip_addresses_free <= 0.1 * nodekit_ip_addresses_capacity
@@ -17,8 +19,17 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has {{ $value }} {{ $labels.family }} addresses left in {{ $labels.network }}."
 
+      # Capacity is unknown then, so the alert above cannot fire.
+      - alert: PodAddressesOutsideRange
+        expr: nodekit_ip_addresses_outside > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} holds {{ $value }} {{ $labels.family }} addresses outside its pod range."
+
+      # Each pod that is starting lowers the figure for a moment.
       - alert: PodAddressesLeaked
-        expr: nodekit_ip_addresses_leaked > 0
+        expr: max_over_time(nodekit_ip_addresses_leaked[10m]) > 0
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -17,10 +17,10 @@ tests:
           - exp_labels: {severity: warning, instance: a, family: ipv4, network: pods}
             exp_annotations: {summary: a has 25 ipv4 addresses left in pods.}
 
-  - name: a leak lasts
+  - name: a leak lasts, though a starting pod hides it once
     interval: 1m
     input_series:
-      - {series: 'nodekit_ip_addresses_leaked{instance="a",family="ipv6"}', values: 0 2x20}
+      - {series: 'nodekit_ip_addresses_leaked{instance="a",family="ipv6"}', values: 0 2x8 0 2x10}
       - {series: 'nodekit_ip_addresses_leaked{instance="a",family="ipv4"}', values: 0x21}
     alert_rule_test:
       - {alertname: PodAddressesLeaked, eval_time: 15m, exp_alerts: []}
@@ -30,12 +30,25 @@ tests:
           - exp_labels: {severity: warning, instance: a, family: ipv6}
             exp_annotations: {summary: a holds 2 ipv6 addresses that no pod claims.}
 
+  - name: an address lies outside the range
+    interval: 1m
+    input_series:
+      - {series: 'nodekit_ip_addresses_outside{instance="a",family="ipv4"}', values: 1x20}
+      - {series: 'nodekit_ip_addresses_outside{instance="a",family="ipv6"}', values: 0x20}
+    alert_rule_test:
+      - alertname: PodAddressesOutsideRange
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, family: ipv4}
+            exp_annotations: {summary: a holds 1 ipv4 addresses outside its pod range.}
+
   - name: a burst counts a new series whole, and an old one by its growth
     interval: 1m
     input_series:
       - {series: 'nodekit_oom_records_total{instance="a",kind="OOMKilled",namespace="old"}', values: 40x19 42x20}
       - {series: 'nodekit_oom_records_total{instance="a",kind="OOMKilled",namespace="new"}', values: _x21 3x19}
       - {series: 'nodekit_oom_records_total{instance="a",kind="Evicted",namespace="new"}', values: _x20 9x20}
+      - {series: 'nodekit_oom_records_dropped_total{instance="a"}', values: 0x40}
     alert_rule_test:
       - {alertname: OOMKillBurst, eval_time: 20m, exp_alerts: []}
       - alertname: OOMKillBurst
@@ -45,10 +58,13 @@ tests:
             exp_annotations: {summary: a saw 5 OOM kills in ten minutes.}
       - {alertname: OOMKillBurst, eval_time: 32m, exp_alerts: []}
 
-  - name: a burst after a restart of the agent counts
+  - name: an agent that has just started counts whole, and one that has just been found does not
     interval: 1m
     input_series:
-      - {series: 'nodekit_oom_records_total{instance="a",kind="OOMKilled",namespace="old"}', values: 40x19 6x5}
+      - {series: 'nodekit_oom_records_total{instance="a",kind="OOMKilled",namespace="old"}', values: _x20 6x5}
+      - {series: 'process_start_time_seconds{instance="a"}', values: _x20 1190x5}
+      - {series: 'nodekit_oom_records_total{instance="b",kind="OOMKilled",namespace="old"}', values: _x20 40x5}
+      - {series: 'process_start_time_seconds{instance="b"}', values: _x20 1x5}
     alert_rule_test:
       - alertname: OOMKillBurst
         eval_time: 21m

@@ -46,6 +46,17 @@ func newManager(t *testing.T, metricsAddress string, namespaces ...string) manag
 	return mgr
 }
 
+func addToManager(ctx context.Context, mgr manager.Manager, controller *workqueuectl.Controller[types.NamespacedName]) error {
+	informer, err := mgr.GetCache().GetInformer(ctx, &corev1.ConfigMap{})
+	if err != nil {
+		return err
+	}
+	if err := workqueuectl.WatchSelf(controller, informer); err != nil {
+		return err
+	}
+	return mgr.Add(manager.RunnableFunc(controller.Run))
+}
+
 func TestAControllerRunsInsideAManagerOnItsCache(t *testing.T) {
 	t.Parallel()
 	first, second := newConfigMaps(t), newConfigMaps(t)
@@ -60,11 +71,7 @@ func TestAControllerRunsInsideAManagerOnItsCache(t *testing.T) {
 	}
 	controller, err := workqueuectl.New("test", reconcile, managerOptions{Retry: backoff.Policy{Initial: time.Hour}})
 	testbed.Check(t, err)
-
-	informer, err := mgr.GetCache().GetInformer(t.Context(), &corev1.ConfigMap{})
-	testbed.Check(t, err)
-	testbed.Check(t, workqueuectl.WatchSelf(controller, informer))
-	testbed.Check(t, mgr.Add(manager.RunnableFunc(controller.Run)))
+	testbed.Check(t, addToManager(t.Context(), mgr, controller))
 
 	stop := testbed.Go(t, mgr.Start)
 	awaitSync(t, controller)

@@ -1,4 +1,4 @@
-package main
+package leader
 
 import (
 	"context"
@@ -51,7 +51,7 @@ func TestTheLeaseIsRenewedUntilTheWorkHasReturnedAndThenReleased(t *testing.T) {
 		lock := &memoryLock{}
 		ctx, stop := context.WithTimeout(klog.NewContext(t.Context(), klog.Logger{}), time.Minute)
 		defer stop()
-		err := lead(ctx, lock, func(ctx context.Context) error {
+		err := Lead(ctx, lock, func(ctx context.Context) error {
 			<-ctx.Done()
 			time.Sleep(time.Minute)
 			record, _, err := lock.Get(ctx)
@@ -61,7 +61,7 @@ func TestTheLeaseIsRenewedUntilTheWorkHasReturnedAndThenReleased(t *testing.T) {
 			return err
 		})
 		if err != nil || lock.record.HolderIdentity != "" {
-			t.Errorf("lead returned %v, and left the holder %q", err, lock.record.HolderIdentity)
+			t.Errorf("Lead returned %v, and left the holder %q", err, lock.record.HolderIdentity)
 		}
 	})
 }
@@ -69,7 +69,7 @@ func TestTheLeaseIsRenewedUntilTheWorkHasReturnedAndThenReleased(t *testing.T) {
 func TestALeaderThatCannotRenewStopsBeforeItsLeaseExpires(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		lock := &memoryLock{}
-		err := lead(klog.NewContext(t.Context(), klog.Logger{}), lock, func(ctx context.Context) error {
+		err := Lead(klog.NewContext(t.Context(), klog.Logger{}), lock, func(ctx context.Context) error {
 			time.Sleep(time.Minute + time.Second)
 			_ = lock.request(ctx, func() { lock.hung = true })
 			<-ctx.Done()
@@ -79,7 +79,7 @@ func TestALeaderThatCannotRenewStopsBeforeItsLeaseExpires(t *testing.T) {
 			return nil
 		})
 		if err == nil || !strings.Contains(err.Error(), "lost the Lease") {
-			t.Errorf("lead returned %v", err)
+			t.Errorf("Lead returned %v", err)
 		}
 	})
 }

@@ -1,4 +1,5 @@
-package main
+// Package leader runs work on one replica at a time, through a Lease.
+package leader
 
 import (
 	"context"
@@ -18,14 +19,11 @@ import (
 	"k8s.io/klog/v2"
 )
 
-const (
-	leaseName    = "controller"
-	leaseTimeout = 5 * time.Second // for one request: half the time that a renewal has
-)
+const leaseTimeout = 5 * time.Second // for one request: half the time that a renewal has
 
-// newLock reads the Lease once, so that a wrong namespace or a missing permission
+// NewLock reads the Lease once, so that a wrong namespace or a missing permission
 // is an error and not an election that never ends.
-func newLock(ctx context.Context, config *rest.Config, namespace string) (resourcelock.Interface, error) {
+func NewLock(ctx context.Context, config *rest.Config, namespace, name string) (resourcelock.Interface, error) {
 	config = rest.CopyConfig(config)
 	config.Timeout = leaseTimeout
 	client, err := coordinationv1client.NewForConfig(config)
@@ -37,23 +35,23 @@ func newLock(ctx context.Context, config *rest.Config, namespace string) (resour
 		return nil, err
 	}
 	lock := &resourcelock.LeaseLock{
-		LeaseMeta:  metav1.ObjectMeta{Namespace: namespace, Name: leaseName},
+		LeaseMeta:  metav1.ObjectMeta{Namespace: namespace, Name: name},
 		Client:     client,
 		LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + rand.Text()},
 	}
 	if _, _, err = lock.Get(ctx); apierrors.IsNotFound(err) {
 		err = lock.Create(ctx, resourcelock.LeaderElectionRecord{LeaseDurationSeconds: 1})
 	}
-	if err != nil && !apierrors.IsAlreadyExists(err) {
+	if err != nil && !apierrors.IsAlreadyExists(err) && ctx.Err() == nil { // a signal is no failure
 		return nil, fmt.Errorf("the Lease %s: %w", lock.Describe(), err)
 	}
 	return lock, nil
 }
 
-// lead waits for the Lease, and runs work until ctx ends or the Lease is lost.
+// Lead waits for the Lease, and runs work until ctx ends or the Lease is lost.
 // It releases the Lease only after work has returned. client-go's ReleaseOnCancel
 // cannot do that: it releases before it cancels the leader's context.
-func lead(ctx context.Context, lock resourcelock.Interface, work func(context.Context) error) error {
+func Lead(ctx context.Context, lock resourcelock.Interface, work func(context.Context) error) error {
 	elected := make(chan context.Context, 1)
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 		Lock:          lock,

@@ -1,0 +1,98 @@
+package nodeagent_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+
+	"github.com/prometheus/client_golang/prometheus"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/nodekit/nodekit/backoff/httpbackoff"
+	"github.com/nodekit/nodekit/condition"
+	"github.com/nodekit/nodekit/internal/e2e/testbed"
+	"github.com/nodekit/nodekit/ipmetrics"
+	"github.com/nodekit/nodekit/oom"
+	"github.com/nodekit/nodekit/workqueuectl"
+)
+
+// onEveryNode is a Runnable that does not wait to be elected.
+type onEveryNode func(context.Context) error
+
+func (run onEveryNode) Start(ctx context.Context) error { return run(ctx) }
+func (onEveryNode) NeedLeaderElection() bool            { return false }
+
+func TestAllComponentsRunInAManagerAndOnlyTheControllerNeedsTheLease(t *testing.T) {
+	n, address := newNode(t), testbed.FreeAddress(t)
+	n.startPod()
+	leases := cluster.Client.CoordinationV1().Leases(n.namespace)
+	_, err := leases.Create(t.Context(), &coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Name: "leader"},
+		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("another"), LeaseDurationSeconds: new(int32(3600))},
+	}, metav1.CreateOptions{})
+	testbed.Check(t, err)
+
+	config := rest.CopyConfig(cluster.Config)
+	hosts, err := httpbackoff.New(httpbackoff.Options{})
+	testbed.Check(t, err)
+	config.Wrap(hosts.Wrap)
+	mgr, err := manager.New(config, manager.Options{
+		Cache:          ctrlcache.Options{DefaultNamespaces: map[string]ctrlcache.Config{n.namespace: {}}},
+		Metrics:        metricsserver.Options{BindAddress: address},
+		LeaderElection: true, LeaderElectionNamespace: n.namespace, LeaderElectionID: "leader",
+	})
+	testbed.Check(t, err)
+	core := testbed.NewClient(t, config).CoreV1()
+
+	conditions, err := condition.New(core.Nodes(), n.name, condition.Options{Registerer: metrics.Registry})
+	testbed.Check(t, err)
+	addresses, err := ipmetrics.New(n.network.Dir, ipmetrics.Options{Client: core, NodeName: n.name})
+	testbed.Check(t, err)
+	testbed.Check(t, metrics.Registry.Register(addresses))
+	kills, err := oom.New(oom.Options{Since: n.pods[0].CreationTimestamp.Time, Registerer: metrics.Registry})
+	testbed.Check(t, err)
+	pods, err := mgr.GetCache().GetInformer(t.Context(), &corev1.Pod{})
+	testbed.Check(t, err)
+	_, err = pods.AddEventHandler(kills)
+	testbed.Check(t, err)
+	controller, err := workqueuectl.New("kills", func(_ context.Context, record oom.Record) (workqueuectl.Result, error) {
+		return workqueuectl.Result{}, conditions.Set(condition.Condition{Type: "Handled", Status: corev1.ConditionTrue, Message: record.Pod})
+	}, workqueuectl.Options[oom.Record]{Registerer: prometheus.WrapRegistererWithPrefix("myagent_", metrics.Registry)})
+	testbed.Check(t, err)
+
+	for _, runnable := range []manager.Runnable{
+		onEveryNode(conditions.Run),
+		onEveryNode(addresses.Run),
+		onEveryNode(func(ctx context.Context) error {
+			for record := range kills.Records(ctx) {
+				controller.Add(record)
+			}
+			return nil
+		}),
+		manager.RunnableFunc(controller.Run), // only on the leader
+	} {
+		testbed.Check(t, mgr.Add(runnable))
+	}
+	stop := testbed.Go(t, mgr.Start)
+
+	testbed.Check(t, conditions.Set(condition.Condition{Type: "Running", Status: corev1.ConditionTrue}))
+	n.awaitCondition("Running", corev1.ConditionTrue, "")
+	n.kill(0)
+	awaitMetrics(t, address, `nodekit_ip_addresses_free{family="ipv4",network="pods"} 12`,
+		fmt.Sprintf(`nodekit_oom_records_total{kind="OOMKilled",namespace=%q} 1`, n.namespace), `myagent_workqueue_depth{name="kills"} 1`)
+
+	testbed.Check(t, leases.Delete(t.Context(), "leader", metav1.DeleteOptions{}))
+	n.awaitCondition("Handled", corev1.ConditionTrue, "pod-0")
+
+	testbed.Check(t, conditions.Set(condition.Condition{Type: "Running", Status: corev1.ConditionFalse}))
+	if stop(); n.condition("Running").Status != corev1.ConditionFalse {
+		t.Error("the last value was not stored when the manager stopped")
+	}
+}
