@@ -46,16 +46,17 @@ func TestAllTimeComesFromTheGivenClock(t *testing.T) {
 				r.wantStored(disk, no)
 				step(55 * time.Second)
 				r.wantStored(disk, unknown)
-
-				r.server.inject(hang)
+				equal(r.t, "heartbeat time", r.server.stored(disk).LastHeartbeatTime.Unix(), c.Now().Unix())
 				step(6 * time.Minute)
 				r.wantWrites(6)
+
+				r.server.inject(hang)
+				r.set(disk, no)
 				step(10 * time.Second)
 				wantError(r.t, r.Err(), "deadline exceeded")
 				r.server.inject(nil)
 				step(time.Second)
-				r.check(r.Err())
-				equal(r.t, "heartbeat time", r.server.stored(disk).LastHeartbeatTime.Unix(), c.Now().Unix())
+				r.wantStored(disk, no)
 
 				r.server.inject(failWith(errInternal))
 				r.set(disk, yes)

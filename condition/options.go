@@ -36,9 +36,9 @@ type Options struct {
 	// OnTransition hears each change of status, in order. old has only a Type
 	// when the type is new to this Manager, and cur when it is removed.
 	//
-	// Run calls it from one goroutine, which holds up neither Set nor the writes.
-	// If 16,384 calls are waiting, further changes of a type are merged.
-	// Default: none.
+	// Run calls it from one goroutine, which holds up neither Set nor the writes,
+	// and returns after the last call. If 16,384 calls are waiting, further
+	// changes of a type are merged. Default: none.
 	OnTransition func(old, cur Condition)
 	// Registerer gets the metrics, in place of those of an earlier Manager of the
 	// same Node. Default: none.

@@ -20,7 +20,7 @@ func (q *transitions) add(old, cur *Condition) {
 		return
 	}
 	if len(q.pending) >= maxTransitions {
-		for i := len(q.pending) - 1; i >= 0; i-- {
+		for i := range slices.Backward(q.pending) {
 			if last := &q.pending[i]; last.cur.Type == cur.Type {
 				if last.cur = *cur; last.old.Status == cur.Status {
 					q.pending = slices.Delete(q.pending, i, i+1)

@@ -46,14 +46,14 @@ func (s *state) set(c *Condition, now time.Time) error {
 }
 
 func (s *state) remove(typ corev1.NodeConditionType) error {
-	err := checkType(typ)
-	if err != nil {
-		return err
-	}
 	e := s.byType[typ]
 	if e != nil && e.live() {
 		s.update(e, &Condition{Type: typ})
 		return nil
+	}
+	err := checkType(typ)
+	if err != nil {
+		return err
 	}
 	if _, onNode := s.node.find(typ); !onNode && !s.stale {
 		return nil

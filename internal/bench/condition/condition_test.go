@@ -7,6 +7,7 @@ package condition_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -49,8 +50,8 @@ func (g *guardedSlice) list() []metav1.Condition {
 }
 
 func check(b *testing.B, err error) {
+	b.Helper()
 	if err != nil {
-		b.Helper()
 		b.Fatal(err)
 	}
 }
@@ -80,7 +81,7 @@ func running(b *testing.B, types []corev1.NodeConditionType) *condition.Manager 
 }
 
 // A call gets each type in turn, with a status that changes from round to round.
-type call[T any] func(b *testing.B, holder T, typ corev1.NodeConditionType, status corev1.ConditionStatus)
+type call[T any] func(holder T, typ corev1.NodeConditionType, status corev1.ConditionStatus) error
 
 func compare(b *testing.B, ours call[*condition.Manager], peer call[*guardedSlice]) {
 	b.Helper()
@@ -106,7 +107,9 @@ func compare(b *testing.B, ours call[*condition.Manager], peer call[*guardedSlic
 func loop[T any](b *testing.B, holder T, types []corev1.NodeConditionType, do call[T]) {
 	b.Helper()
 	for i, round := 0, 1; b.Loop(); {
-		do(b, holder, types[i], statuses[round%2])
+		if err := do(holder, types[i], statuses[round%2]); err != nil {
+			b.Fatal(err)
+		}
 		if i++; i == len(types) {
 			i, round = 0, round+1
 		}
@@ -121,22 +124,23 @@ type (
 
 func BenchmarkConditionSetIdentical(b *testing.B) {
 	compare(b,
-		func(b *testing.B, m manager, t typ, _ status) { check(b, m.Set(report(t, statuses[0]))) },
-		func(_ *testing.B, g *guardedSlice, t typ, _ status) { g.set(t, statuses[0]) })
+		func(m manager, t typ, _ status) error { return m.Set(report(t, statuses[0])) },
+		func(g *guardedSlice, t typ, _ status) error { g.set(t, statuses[0]); return nil })
 }
 
 func BenchmarkConditionSetChanged(b *testing.B) {
 	compare(b,
-		func(b *testing.B, m manager, t typ, s status) { check(b, m.Set(report(t, s))) },
-		func(_ *testing.B, g *guardedSlice, t typ, s status) { g.set(t, s) })
+		func(m manager, t typ, s status) error { return m.Set(report(t, s)) },
+		func(g *guardedSlice, t typ, s status) error { g.set(t, s); return nil })
 }
 
 func BenchmarkConditionGet(b *testing.B) {
 	compare(b,
-		func(_ *testing.B, m manager, t typ, _ status) { m.Get(t) },
-		func(_ *testing.B, g *guardedSlice, t typ, _ status) { g.get(t) })
+		func(m manager, t typ, _ status) error { m.Get(t); return nil },
+		func(g *guardedSlice, t typ, _ status) error { g.get(t); return nil })
 }
 
+// These keep the compiler from dropping a copy that nobody reads.
 var (
 	listed     []condition.Condition
 	peerListed []metav1.Condition
@@ -144,29 +148,27 @@ var (
 
 func BenchmarkConditionList(b *testing.B) {
 	compare(b,
-		func(_ *testing.B, m manager, _ typ, _ status) { listed = m.List() },
-		func(_ *testing.B, g *guardedSlice, _ typ, _ status) { peerListed = g.list() })
+		func(m manager, _ typ, _ status) error { listed = m.List(); return nil },
+		func(g *guardedSlice, _ typ, _ status) error { peerListed = g.list(); return nil })
 }
 
 func BenchmarkConditionRenewTTL(b *testing.B) {
-	compare(b, func(b *testing.B, m manager, t typ, _ status) {
+	compare(b, func(m manager, t typ, _ status) error {
 		c := report(t, statuses[0])
 		c.TTL = time.Minute
-		check(b, m.Set(c))
+		return m.Set(c)
 	}, nil)
 }
 
 func BenchmarkConditionRemoveAndSet(b *testing.B) {
-	compare(b, func(b *testing.B, m manager, t typ, s status) {
-		check(b, m.Remove(t))
-		check(b, m.Set(report(t, s)))
-	}, nil)
+	compare(b, func(m manager, t typ, s status) error { return errors.Join(m.Remove(t), m.Set(report(t, s))) }, nil)
 }
 
 func BenchmarkConditionFlushWithNothingPending(b *testing.B) {
-	compare(b, func(b *testing.B, m manager, _ typ, _ status) { check(b, m.Flush(b.Context())) }, nil)
+	ctx := b.Context()
+	compare(b, func(m manager, _ typ, _ status) error { return m.Flush(ctx) }, nil)
 }
 
 func BenchmarkConditionErr(b *testing.B) {
-	compare(b, func(b *testing.B, m manager, _ typ, _ status) { check(b, m.Err()) }, nil)
+	compare(b, func(m manager, _ typ, _ status) error { return m.Err() }, nil)
 }

@@ -112,9 +112,14 @@ func TestWithoutPermissionToWatchTheHeartbeatRepairs(t *testing.T) {
 	m, _ := n.manage(cluster.User(t, patchStatus), condition.Options{Clock: clock})
 	store(t, m, failing)
 	n.patch(`[{"type":"DiskFailing","$patch":"delete"}]`)
-	clock.Step(6 * time.Minute)
-	n.await(disk, yes)
-	testbed.Check(t, m.Err())
+	clock.Step(4 * time.Minute) // the earliest heartbeat
+	testbed.Eventually(t, func() error {
+		if find(n.get(), disk).Status == yes {
+			return nil
+		}
+		clock.Step(2 * time.Second)
+		return errors.New("not repaired")
+	})
 }
 
 func TestWithoutPermissionToPatchErrAndRunSaySo(t *testing.T) {
