@@ -1,0 +1,92 @@
+package fleet_test
+
+import (
+	"cmp"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"testing"
+	"time"
+
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+
+	"github.com/nodekit/nodekit/internal/e2e/testbed"
+)
+
+// A fault lasts for its time, and until it has hit each of its victims.
+type fault struct {
+	name    string
+	begin   func() (end func())
+	lasts   time.Duration
+	victims []string
+	hit     func(request) bool
+}
+
+const (
+	briefly = time.Second
+	delay   = time.Second
+	// hangTime outlasts the timeouts of a Manager's write and of a controller's run.
+	hangTime = 11 * time.Second
+)
+
+// faults puts first those that an informer does not count: its backoff is reset
+// only every two minutes, so each of the others doubles the wait.
+func (f *fleet) faults(t *testing.T) []fault {
+	t.Helper()
+	proxy := f.traffic.proxy
+	listers := []string{observerClient, controllerClient}
+	writers := append(slices.Clone(f.conditions.nodes), controllerClient)
+	everyone := append(slices.Clone(writers), observerClient)
+
+	heal := func() { proxy.Inject(nil) }
+	// An open watch would never meet the fault, so each begins with a cut.
+	inject := func(fault testbed.Fault, end func()) func() func() {
+		return func() func() {
+			proxy.Inject(fault)
+			proxy.Cut()
+			return end
+		}
+	}
+	// An informer would wait for ever on a watch that hangs.
+	healAndCut := func() { heal(); proxy.Cut() }
+	restart := func() func() { cluster.RestartAPIServer(t); return heal }
+	refuse := func() func() { return proxy.Refuse(t) }
+
+	return []fault{
+		{"cut connections", inject(nil, heal), briefly, everyone, func(r request) bool { return r.verb == "watch" }},
+		{"delay", inject(testbed.Delay(delay), heal), briefly, everyone, func(r request) bool { return r.status == http.StatusOK && r.waited() >= delay }},
+		{"lost answers", inject(loseAnswers, heal), briefly, writers, func(r request) bool { return r.verb == "patch" && r.err != nil }},
+		{"429", inject(throttle, heal), briefly, everyone, answered(http.StatusTooManyRequests)},
+		{"hang", inject(testbed.Hang, healAndCut), briefly, everyone, func(r request) bool { return r.status == 0 && r.waited() >= hangTime }},
+		{"500", inject(testbed.Answer(http.StatusInternalServerError), heal), 0, everyone, answered(http.StatusInternalServerError)},
+		{"restart", restart, 0, everyone, func(r request) bool { return r.status >= http.StatusTooManyRequests }},
+		{"expired watches", inject(testbed.ExpireWatches, heal), briefly, listers, func(r request) bool {
+			return r.verb == "list" && r.resource != "events" && r.status == http.StatusOK
+		}},
+		{"outage", refuse, outageTime(), everyone, func(r request) bool { return utilnet.IsConnectionRefused(r.err) }},
+	}
+}
+
+func outageTime() time.Duration {
+	return cmp.Or(*outage, min(time.Duration(*size)*120*time.Millisecond, 2*time.Minute))
+}
+
+func answered(status int) func(request) bool {
+	return func(r request) bool { return r.status == status }
+}
+
+// loseAnswers lets each write through, and then breaks off its answer.
+func loseAnswers(w http.ResponseWriter, r *http.Request, upstream http.Handler) {
+	if r.Method == http.MethodGet {
+		upstream.ServeHTTP(w, r)
+		return
+	}
+	upstream.ServeHTTP(httptest.NewRecorder(), r)
+	panic(http.ErrAbortHandler)
+}
+
+// throttle answers as API Priority and Fairness does.
+func throttle(w http.ResponseWriter, r *http.Request, upstream http.Handler) {
+	w.Header().Set("Retry-After", "1")
+	testbed.Answer(http.StatusTooManyRequests)(w, r, upstream)
+}

@@ -1,0 +1,70 @@
+package fleet_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/nodekit/nodekit/internal/e2e/testbed"
+)
+
+// patience allows for an informer's longest backoff twice: before a watch that
+// has expired, and before the list.
+const patience = 2*time.Minute + testbed.Patience
+
+// A recovery is the time from a fault's end until all is right.
+type recovery struct {
+	from                                time.Time
+	conditions, kills, objects, watches time.Duration
+	requests                            []request
+}
+
+func (r recovery) String() string {
+	ofManagers := slices.DeleteFunc(slices.Clone(r.requests), func(r request) bool {
+		return r.client == observerClient || r.client == controllerClient
+	})
+	return fmt.Sprintf("%d requests, peak %d/s (managers alone: %d, %d/s); right after: conditions %.1fs, kills %.1fs, objects %.1fs, watches %.1fs",
+		len(r.requests), peak(r.requests), len(ofManagers), peak(ofManagers),
+		r.conditions.Seconds(), r.kills.Seconds(), r.objects.Seconds(), r.watches.Seconds())
+}
+
+// settle waits until everything is right. Nothing may change meanwhile.
+func (f *fleet) settle(t *testing.T, from time.Time) recovery {
+	t.Helper()
+	r := recovery{from: from}
+	var group errgroup.Group
+	checks := map[*time.Duration]func(context.Context) error{
+		&r.conditions: f.conditions.check, &r.kills: f.kills.check, &r.objects: f.objects.check, &r.watches: f.traffic.checkWatches,
+	}
+	for took, check := range checks {
+		group.Go(func() error {
+			defer func() { *took = time.Since(from) }()
+			return poll(t.Context(), check)
+		})
+	}
+	testbed.Check(t, group.Wait())
+	r.requests = f.traffic.between(from, time.Now())
+	return r
+}
+
+func await(t *testing.T, what string, check func(context.Context) error) {
+	t.Helper()
+	if err := poll(t.Context(), check); err != nil {
+		t.Fatalf("%s: %v", what, err)
+	}
+}
+
+// poll is slower than testbed.Eventually, since a check may list every Node.
+func poll(ctx context.Context, check func(context.Context) error) (last error) {
+	err := wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, patience, true, func(context.Context) (bool, error) {
+		last = check(ctx)
+		return last == nil, nil
+	})
+	return errors.Join(err, last)
+}
