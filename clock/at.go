@@ -13,8 +13,8 @@ const (
 	runningDrift = time.Millisecond
 )
 
-// at calls f, at least once, when c reaches t. f must not block or use c: the
-// FakeClock of k8s.io/utils calls it with its lock held.
+// at calls f, at least once, when c reaches t. f must not block or use c: a fake
+// clock calls it with its lock held.
 func at(c Clock, t time.Time, f func()) (stop func()) {
 	_, isReal := c.(Real)
 	before := c.Now()
@@ -40,6 +40,9 @@ func at(c Clock, t time.Time, f func()) (stop func()) {
 func afterFunc(c Clock, d time.Duration, f func()) (stop func()) {
 	if c, ok := c.(utilsclock.WithDelayedExecution); ok {
 		timer := c.AfterFunc(d, f)
+		if timer, ok := timer.(interface{ RunLocked() }); ok {
+			timer.RunLocked() // clocktest's: whoever f wakes then reads the time of the whole step
+		}
 		return func() { timer.Stop() }
 	}
 	timer := c.NewTimer(d)

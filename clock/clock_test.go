@@ -26,8 +26,15 @@ func fakes() map[string]fakeClock {
 // withoutAfterFunc hides all but the methods of Clock.
 type withoutAfterFunc struct{ clock.Clock }
 
+// A subject is a clock under test. After step, every goroutine is at rest.
+type subject struct {
+	*testing.T
+	clock clock.Clock
+	step  func(time.Duration)
+}
+
 // onEveryClock runs a test in a bubble, which also fails if a goroutine is left.
-func onEveryClock(t *testing.T, test func(t *testing.T, c clock.Clock, step func(time.Duration))) {
+func onEveryClock(t *testing.T, test func(subject)) {
 	t.Helper()
 	for _, name := range []string{"real", "clocktest", "utils"} {
 		for _, plain := range []bool{false, true} {
@@ -40,11 +47,11 @@ func onEveryClock(t *testing.T, test func(t *testing.T, c clock.Clock, step func
 					if plain {
 						c = withoutAfterFunc{c}
 					}
-					test(t, c, func(d time.Duration) {
+					test(subject{t, c, func(d time.Duration) {
 						synctest.Wait()
 						step(d)
 						synctest.Wait()
-					})
+					}})
 				})
 			})
 		}
@@ -52,7 +59,8 @@ func onEveryClock(t *testing.T, test func(t *testing.T, c clock.Clock, step func
 }
 
 func TestAnAlarmRingsOnceAtItsLastDeadline(t *testing.T) {
-	onEveryClock(t, func(t *testing.T, c clock.Clock, step func(time.Duration)) {
+	onEveryClock(t, func(t subject) {
+		c, step := t.clock, t.step
 		alarm := clock.NewAlarm(c)
 		expect := func(when string, rings int) {
 			t.Helper()
@@ -78,7 +86,8 @@ func TestAnAlarmRingsOnceAtItsLastDeadline(t *testing.T) {
 }
 
 func TestSleepEndsWithTheClockOrTheContext(t *testing.T) {
-	onEveryClock(t, func(t *testing.T, c clock.Clock, step func(time.Duration)) {
+	onEveryClock(t, func(t subject) {
+		c, step := t.clock, t.step
 		ctx, cancel := context.WithCancel(t.Context())
 		done := make(chan error, 2)
 		go func() { done <- clock.Sleep(ctx, c, 10) }()
@@ -97,7 +106,8 @@ func TestSleepEndsWithTheClockOrTheContext(t *testing.T) {
 }
 
 func TestWithTimeoutEndsAsPackageContextsDoes(t *testing.T) {
-	onEveryClock(t, func(t *testing.T, c clock.Clock, step func(time.Duration)) {
+	onEveryClock(t, func(t subject) {
+		c, step := t.clock, t.step
 		expect := func(ctx context.Context, want error) {
 			t.Helper()
 			if !errors.Is(ctx.Err(), want) || !errors.Is(context.Cause(ctx), want) {
@@ -172,6 +182,24 @@ func TestSleepUntilRacesWithStep(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestWhoeverAStepWakesReadsTheTimeAtItsEnd(t *testing.T) {
+	for name, fake := range fakes() {
+		first, woke := clock.NewAlarm(fake), make(chan time.Time)
+		first.Set(fake.Now().Add(1))
+		for later := range time.Duration(2000) { // they keep the step going
+			clock.NewAlarm(fake).Set(fake.Now().Add(2 + later))
+		}
+		go func() {
+			<-first.C()
+			woke <- fake.Now()
+		}()
+		fake.Step(time.Hour)
+		if early := fake.Since(<-woke); early != 0 {
+			t.Errorf("%s: read a time %v before the step's end", name, early)
+		}
+	}
 }
 
 func TestAnEndedWaitLeavesNoTimer(t *testing.T) {

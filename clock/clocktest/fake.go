@@ -36,13 +36,16 @@ func (f *Fake) Step(d time.Duration) {
 		t := f.pending[0]
 		heap.Pop(&f.pending)
 		f.now = t.deadline
-		if t.callback == nil {
+		switch {
+		case t.callback == nil:
 			t.send()
-			continue
+		case t.locked:
+			t.callback()
+		default:
+			f.mu.Unlock()
+			t.callback()
+			f.mu.Lock()
 		}
-		f.mu.Unlock()
-		t.callback()
-		f.mu.Lock()
 	}
 	f.now = f.target
 	f.mu.Unlock()

@@ -11,6 +11,7 @@ type timer struct {
 	clock    *Fake
 	c        chan time.Time
 	callback func()
+	locked   bool          // the callback runs under the clock's lock
 	period   time.Duration // tickers only
 
 	deadline time.Time
@@ -19,6 +20,14 @@ type timer struct {
 }
 
 func (t *timer) C() <-chan time.Time { return t.c }
+
+// RunLocked is package clock's promise that the callback neither blocks nor uses
+// the clock, so Step need not let other goroutines in halfway.
+func (t *timer) RunLocked() {
+	t.clock.mu.Lock()
+	defer t.clock.mu.Unlock()
+	t.locked = true
+}
 
 func (t *timer) Stop() bool {
 	t.clock.mu.Lock()
