@@ -31,7 +31,7 @@ type Policy struct {
 	Disabled bool
 }
 
-// NoJitter, as [Policy.Jitter], makes delays exact.
+// NoJitter is the [Policy.Jitter] that makes delays exact.
 const NoJitter = -1
 
 // WithDefaults returns p with every zero field filled in: from defaults, or else

@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,7 +30,8 @@ func newClient(t *testing.T, hosts *httpbackoff.Hosts, config *rest.Config) *cor
 }
 
 func TestOurWaitOverlapsClientGosOwn(t *testing.T) {
-	inBubble(t, func(t *testing.T, hosts *httpbackoff.Hosts) {
+	synctest.Test(t, func(t *testing.T) {
+		hosts := exactHosts(t)
 		began := time.Now()
 		var arrivals []float64
 		client := newClient(t, hosts, &rest.Config{Host: "https://cluster.example", Transport: roundTripper(func(r *http.Request) (*http.Response, error) {

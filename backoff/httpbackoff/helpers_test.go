@@ -7,7 +7,6 @@ import (
 	"slices"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/nodekit/nodekit/backoff"
@@ -25,6 +24,11 @@ func newHosts(t *testing.T, opts httpbackoff.Options) *httpbackoff.Hosts {
 		t.Fatal(err)
 	}
 	return hosts
+}
+
+func exactHosts(t *testing.T) *httpbackoff.Hosts {
+	t.Helper()
+	return newHosts(t, httpbackoff.Options{Policy: exact})
 }
 
 type roundTripper func(*http.Request) (*http.Response, error)
@@ -95,10 +99,4 @@ func expectDelay(t *testing.T, hosts *httpbackoff.Hosts, url string, want time.D
 	if got := hosts.CalculateBackoffWithContext(t.Context(), parse(url)); got != want {
 		t.Errorf("%s must wait %v, want %v", url, got, want)
 	}
-}
-
-// inBubble runs a test on fake time, with Hosts of the exact policy.
-func inBubble(t *testing.T, test func(*testing.T, *httpbackoff.Hosts)) {
-	t.Helper()
-	synctest.Test(t, func(t *testing.T) { test(t, newHosts(t, httpbackoff.Options{Policy: exact})) })
 }

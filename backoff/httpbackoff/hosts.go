@@ -56,9 +56,12 @@ func New(opts Options) (*Hosts, error) {
 	}
 	opts.Policy = opts.Policy.WithDefaults(backoff.Policy{})
 	opts.Clock = cmp.Or[clock.Clock](opts.Clock, clock.Real{})
+	expiry := func(s host) expiring.Instant {
+		return max(expiring.Add(s.failedAt, opts.Policy.ResetAfter), s.notBefore)
+	}
 	return &Hosts{opts: opts, failing: expiring.New[key](expiring.Options[host]{
 		Clock:    opts.Clock,
-		Expiry:   func(s host) expiring.Instant { return max(expiring.Add(s.failedAt, opts.Policy.ResetAfter), s.notBefore) },
+		Expiry:   expiry,
 		Lifetime: opts.Policy.ResetAfter,
 		MaxKeys:  maxHosts,
 	})}, nil

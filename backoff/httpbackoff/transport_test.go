@@ -42,7 +42,8 @@ func TestWhatRaisesAndClearsADelay(t *testing.T) {
 		"the caller's deadline": {taking(time.Hour, refused), 2 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inBubble(t, func(t *testing.T, hosts *httpbackoff.Hosts) {
+			synctest.Test(t, func(t *testing.T) {
+				hosts := exactHosts(t)
 				ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
 				defer cancel()
 				send(t.Context(), hosts, pods, replying(503))
@@ -55,7 +56,8 @@ func TestWhatRaisesAndClearsADelay(t *testing.T) {
 }
 
 func TestRequestsInFlightRaiseTheDelayOnce(t *testing.T) {
-	inBubble(t, func(t *testing.T, hosts *httpbackoff.Hosts) {
+	synctest.Test(t, func(t *testing.T) {
+		hosts := exactHosts(t)
 		together(50, func() time.Duration { return send(t.Context(), hosts, pods, taking(time.Second, replying(500))) })
 		expectDelay(t, hosts, pods, time.Second)
 	})
@@ -68,7 +70,8 @@ func TestRetryAfter(t *testing.T) {
 		"301": 5 * time.Minute, "99999999999999999999999": 5 * time.Minute, "Fri, 31 Dec 9999 00:00:00 GMT": 5 * time.Minute,
 		"0": time.Second, "-5": time.Second, "soon": time.Second, "Fri, 31 Dec 1999 00:00:00 GMT": time.Second,
 	} {
-		inBubble(t, func(t *testing.T, hosts *httpbackoff.Hosts) {
+		synctest.Test(t, func(t *testing.T) {
+			hosts := exactHosts(t)
 			send(t.Context(), hosts, pods, replying(429, value))
 			if got := send(t.Context(), hosts, pods, replying(200, value)); got != want {
 				t.Errorf("Retry-After %q: waited %v, want %v", value, got, want)
@@ -79,7 +82,8 @@ func TestRetryAfter(t *testing.T) {
 }
 
 func TestWaitersDoNotAllLeaveAtOnce(t *testing.T) {
-	inBubble(t, func(t *testing.T, hosts *httpbackoff.Hosts) {
+	synctest.Test(t, func(t *testing.T) {
+		hosts := exactHosts(t)
 		for name, wait := range map[string]func() time.Duration{
 			"Wrap": func() time.Duration { return send(t.Context(), hosts, pods, replying(200)) },
 			"SleepWithContext": func() time.Duration {
@@ -99,7 +103,8 @@ func TestWaitersDoNotAllLeaveAtOnce(t *testing.T) {
 }
 
 func TestAWaiterWaitsOnWhenTheOneBeforeItFails(t *testing.T) {
-	inBubble(t, func(t *testing.T, hosts *httpbackoff.Hosts) {
+	synctest.Test(t, func(t *testing.T) {
+		hosts := exactHosts(t)
 		send(t.Context(), hosts, pods, replying(500))
 		if waits := together(2, func() time.Duration { return send(t.Context(), hosts, pods, replying(500)) }); waits[1]-waits[0] < 2*time.Second {
 			t.Errorf("waited %v", waits)
@@ -108,7 +113,8 @@ func TestAWaiterWaitsOnWhenTheOneBeforeItFails(t *testing.T) {
 }
 
 func TestOthersFailuresHoldARequestNoLongerThanMax(t *testing.T) {
-	inBubble(t, func(t *testing.T, hosts *httpbackoff.Hosts) {
+	synctest.Test(t, func(t *testing.T) {
+		hosts := exactHosts(t)
 		send(t.Context(), hosts, pods, replying(500))
 		waits := together(100, func() time.Duration { return send(t.Context(), hosts, pods, replying(500)) })
 		if longest := waits[99]; longest < time.Minute || longest > 62*time.Second {
@@ -118,7 +124,8 @@ func TestOthersFailuresHoldARequestNoLongerThanMax(t *testing.T) {
 }
 
 func TestAReplyThatClearsTheHostReleasesItsWaiters(t *testing.T) {
-	inBubble(t, func(t *testing.T, hosts *httpbackoff.Hosts) {
+	synctest.Test(t, func(t *testing.T) {
+		hosts := exactHosts(t)
 		go send(t.Context(), hosts, pods, taking(3*time.Second, replying(200)))
 		synctest.Wait()
 		send(t.Context(), hosts, pods, replying(503, "100"))
@@ -129,7 +136,8 @@ func TestAReplyThatClearsTheHostReleasesItsWaiters(t *testing.T) {
 }
 
 func TestAWaitEndsWithItsContextAndClosesTheBody(t *testing.T) {
-	inBubble(t, func(t *testing.T, hosts *httpbackoff.Hosts) {
+	synctest.Test(t, func(t *testing.T) {
+		hosts := exactHosts(t)
 		send(t.Context(), hosts, pods, replying(500))
 		ctx, cancel := context.WithTimeout(t.Context(), 400*time.Millisecond)
 		defer cancel()
