@@ -2,12 +2,16 @@ package fleet_test
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"path"
 	"regexp"
 	"strconv"
 	"testing"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodekit/nodekit/internal/e2e/testbed"
 )
@@ -31,8 +35,8 @@ func startAgent(t *testing.T, node, ipamDir string) agent {
 	return a
 }
 
-// measure takes the figures from the agent's own metrics, before and after -idle.
-func (a agent) measure(t *testing.T) {
+// measureAtRest takes the figures from the agent's own metrics, before and after -idle.
+func (a agent) measureAtRest(t *testing.T) {
 	t.Helper()
 	atStart, before := len(a.proxy.Requests()), a.scrape(t)
 	time.Sleep(*idle)
@@ -54,6 +58,29 @@ func (a agent) measure(t *testing.T) {
 
 // lateStarters allows for the first writes, which a busy machine can hold up.
 const lateStarters = 2
+
+// measureReturn counts the requests after an outage that has expired every watch.
+func (a agent) measureReturn(t *testing.T) {
+	t.Helper()
+	marker, err := cluster.Client.CoreV1().Namespaces().Create(t.Context(),
+		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: testbed.Name("marker")}}, metav1.CreateOptions{})
+	testbed.Check(t, err)
+	a.proxy.Inject(expireBefore(marker.ResourceVersion))
+	before := len(a.proxy.Requests())
+	a.proxy.Cut()
+
+	// The condition manager's watch names no version. The other three expire, and list.
+	want := map[string]int{"list nodes": 1, "list pods": 2, "watch nodes": 3, "watch pods": 4}
+	testbed.Eventually(t, func() error {
+		got := countByKind(a.proxy.Requests()[before:])
+		delete(got, "patch status") // a heartbeat may fall here
+		if !maps.Equal(got, want) {
+			return fmt.Errorf("requests after an outage: got %v, want %v", got, want)
+		}
+		return nil
+	})
+	t.Logf("nodeagent: requests after an outage %v", countByKind(a.proxy.Requests()[before:]))
+}
 
 func (a agent) scrape(t *testing.T) (value func(metric string) float64) {
 	t.Helper()

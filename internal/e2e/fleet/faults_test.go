@@ -9,6 +9,7 @@ import (
 	"time"
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"github.com/nodekit/nodekit/internal/e2e/testbed"
 )
@@ -89,4 +90,15 @@ func loseAnswers(w http.ResponseWriter, r *http.Request, upstream http.Handler) 
 func throttle(w http.ResponseWriter, r *http.Request, upstream http.Handler) {
 	w.Header().Set("Retry-After", "1")
 	testbed.Answer(http.StatusTooManyRequests)(w, r, upstream)
+}
+
+// expireBefore expires the watches that resume from an earlier resource version.
+func expireBefore(version string) testbed.Fault {
+	return func(w http.ResponseWriter, r *http.Request, upstream http.Handler) {
+		if order, err := resourceversion.CompareResourceVersion(r.URL.Query().Get("resourceVersion"), version); err == nil && order < 0 {
+			testbed.ExpireWatches(w, r, upstream)
+			return
+		}
+		upstream.ServeHTTP(w, r)
+	}
 }

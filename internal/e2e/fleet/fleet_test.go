@@ -115,7 +115,7 @@ func (f *fleet) wantSpreadOut(t *testing.T, r recovery) {
 		return
 	}
 	t.Logf("in the outage's last %v: %.0f requests/s", window, float64(len(f.traffic.between(r.from.Add(-window), r.from)))/window.Seconds())
-	if got, most := peak(r.requests), *size/4+controllerQPS; got > most {
-		t.Errorf("a peak of %d requests/s after the outage, want at most %d", got, most)
+	if got, most := peak(r.ofManagers()), 20+*size/5; got > most {
+		t.Errorf("the managers peaked at %d requests/s after the outage, want at most %d", got, most)
 	}
 }

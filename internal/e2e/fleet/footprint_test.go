@@ -39,7 +39,7 @@ func TestTheFootprintAtRestIsSmall(t *testing.T) {
 	for name := range components {
 		probes[name] = startProbe(t, name, testbed.Kubeconfig(t, cluster.Config), node, ipamDir)
 	}
-	agent.measure(t)
+	agent.measureAtRest(t)
 	for _, name := range slices.Sorted(maps.Keys(probes)) {
 		got := probes[name]()
 		t.Logf("%s: %v", name, got)
@@ -48,6 +48,7 @@ func TestTheFootprintAtRestIsSmall(t *testing.T) {
 			t.Errorf("%s: want at most %.0f KiB of heap, and 1 to 20 goroutines", name, most/1024)
 		}
 	}
+	agent.measureReturn(t)
 }
 
 // newFullNode creates a Node whose pods have their addresses from host-local.

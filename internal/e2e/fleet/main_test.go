@@ -36,8 +36,8 @@ func TestMain(m *testing.M) {
 		}
 		return
 	}
-	if *size < 1 {
-		fmt.Fprintln(os.Stderr, "-nodes must be at least 1")
+	if *size < 1 || *idle <= 0 {
+		fmt.Fprintln(os.Stderr, "-nodes and -idle must be positive")
 		os.Exit(2)
 	}
 	testbed.Main(m, &cluster)

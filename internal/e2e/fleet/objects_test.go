@@ -22,10 +22,7 @@ import (
 	"github.com/nodekit/nodekit/workqueuectl"
 )
 
-const (
-	controllerClient = "the controller"
-	controllerQPS    = 100
-)
+const controllerClient = "the controller"
 
 // objects is a ConfigMap for each Node, and a controller that answers each value
 // with a receipt. The receipts go through the proxy, so faults make keys fail.
@@ -45,7 +42,7 @@ func newObjects(t *testing.T, tr *traffic, names []string) *objects {
 	t.Helper()
 	o := &objects{
 		namespace: cluster.Namespace(t), names: names,
-		client: tr.connect(t, controllerClient, 1, controllerQPS),
+		client: tr.connect(t, controllerClient, 1, 100),
 		want:   map[string]string{}, handled: map[string]string{},
 	}
 	times(t, len(names), func(ctx context.Context, i int) error { return o.put(ctx, names[i]) })

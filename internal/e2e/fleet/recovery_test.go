@@ -26,12 +26,20 @@ type recovery struct {
 }
 
 func (r recovery) String() string {
-	ofManagers := slices.DeleteFunc(slices.Clone(r.requests), func(r request) bool {
+	kinds := map[string]int{}
+	for _, request := range r.ofManagers() {
+		kinds[fmt.Sprint(request.verb, " ", request.status)]++
+	}
+	return fmt.Sprintf("right after: conditions %.1fs, kills %.1fs, objects %.1fs, watches %.1fs\n%d requests, peak %d/s; managers alone: peak %d/s, %v",
+		r.conditions.Seconds(), r.kills.Seconds(), r.objects.Seconds(), r.watches.Seconds(),
+		len(r.requests), peak(r.requests), peak(r.ofManagers()), kinds)
+}
+
+// ofManagers returns the requests that grow with the number of Nodes.
+func (r recovery) ofManagers() []request {
+	return slices.DeleteFunc(slices.Clone(r.requests), func(r request) bool {
 		return r.client == observerClient || r.client == controllerClient
 	})
-	return fmt.Sprintf("%d requests, peak %d/s (managers alone: %d, %d/s); right after: conditions %.1fs, kills %.1fs, objects %.1fs, watches %.1fs",
-		len(r.requests), peak(r.requests), len(ofManagers), peak(ofManagers),
-		r.conditions.Seconds(), r.kills.Seconds(), r.objects.Seconds(), r.watches.Seconds())
 }
 
 // settle waits until everything is right. Nothing may change meanwhile.

@@ -56,7 +56,7 @@ type traffic struct {
 }
 
 // connect returns the client of one program, which should hold that many
-// watches. It has a connection of its own.
+// watches. It has a connection and a rate limit of its own.
 func (tr *traffic) connect(t *testing.T, name string, watches, qps int) *kubernetes.Clientset {
 	t.Helper()
 	config := rest.CopyConfig(tr.proxy.Config)

@@ -83,7 +83,6 @@ func (c *Cluster) RestartAPIServer(tb testing.TB) {
 	tb.Helper()
 	server := c.env.ControlPlane.GetAPIServer()
 	Check(tb, server.Stop())
-	server.Args = nil // Start filled them in, and would add to them
 	Check(tb, server.Start())
 }
 
