@@ -166,6 +166,22 @@ func TestAnyCallGivesTheMemoryOfExpiredKeysBack(t *testing.T) {
 	}
 }
 
+func TestMemoryComesBackBesideAKeyThatKeepsFailing(t *testing.T) {
+	b, clk := newBackoff[int](t, exact)
+	before := liveHeap()
+	for key := range 100_000 {
+		b.Next(key)
+	}
+	for range 1000 {
+		clk.Step(time.Second)
+		b.Next(0)
+	}
+	if kept := liveHeap() - before; kept > 200_000 {
+		t.Errorf("%d bytes kept", kept)
+	}
+	expect(t, "failures", b.RateLimiter().NumRequeues(0), 1001)
+}
+
 func TestAWeekOfNewKeysLeavesNothingBehind(t *testing.T) {
 	b, clk := newBackoff[int](t, exact)
 	before := liveHeap()

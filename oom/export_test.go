@@ -2,7 +2,6 @@ package oom
 
 import (
 	"maps"
-	"math"
 
 	"github.com/nodekit/nodekit/internal/index"
 )
@@ -15,7 +14,7 @@ func (o *Observer) Remembered() int {
 	for _, history := range o.seen.departed.all {
 		count += 1 + len(history.kills)
 	}
-	o.seen.live.Sweep(0, math.MaxInt, func(entry *index.Entry[podKey, podHistory]) bool {
+	o.seen.live.Sweep(func(entry *index.Entry[podKey, podHistory]) bool {
 		count += 1 + len(entry.Value.kills)
 		return false
 	})

@@ -72,9 +72,9 @@ func New(opts Options) (*Hosts, error) {
 const unknownStart = math.MaxUint64
 
 // fail records the failure of a request that began after that many raises.
-func (h *Hosts) fail(k key, raisesAtStart uint64, retryAfter time.Duration) {
+func (h *Hosts) fail(u *url.URL, raisesAtStart uint64, retryAfter time.Duration) {
 	now := h.failing.Now()
-	h.failing.Update(k, func(s host) host {
+	h.failing.Update(h.keyOf(u), func(s host) host {
 		if now-s.failedAt > h.opts.Policy.ResetAfter {
 			s.failures = 0
 		}
@@ -90,8 +90,17 @@ func (h *Hosts) fail(k key, raisesAtStart uint64, retryAfter time.Duration) {
 	})
 }
 
-func (h *Hosts) remaining(k key) time.Duration {
-	s, failing := h.failing.Get(k)
+func (h *Hosts) succeed(u *url.URL) {
+	if !h.failing.Vacant() {
+		h.failing.Delete(h.keyOf(u))
+	}
+}
+
+func (h *Hosts) remaining(u *url.URL) time.Duration {
+	if h.failing.Vacant() {
+		return 0
+	}
+	s, failing := h.failing.Get(h.keyOf(u))
 	if !failing {
 		return 0
 	}
@@ -99,11 +108,11 @@ func (h *Hosts) remaining(k key) time.Duration {
 }
 
 // wait holds a request until its host is free.
-func (h *Hosts) wait(ctx context.Context, k key) error {
-	if h.remaining(k) == 0 {
+func (h *Hosts) wait(ctx context.Context, u *url.URL) error {
+	if h.remaining(u) == 0 {
 		return nil
 	}
-	limit := expiring.Add(h.failing.Now(), h.opts.Policy.Max)
+	k, limit := h.keyOf(u), expiring.Add(h.failing.Now(), h.opts.Policy.Max)
 	var free, leave expiring.Instant
 	var delay time.Duration
 	return h.failing.Wait(ctx, k, func(now expiring.Instant, alone bool) expiring.Instant {

@@ -18,18 +18,18 @@ func (h *Hosts) UpdateBackoffWithContext(ctx context.Context, u *url.URL, err er
 	switch failed := unanswered || isFailure(code); {
 	case !failed && h.failing.Vacant(), h.exempts(ctx, u), unanswered && endedByCaller(ctx, err):
 	case failed:
-		h.fail(h.keyOf(u), unknownStart, 0)
+		h.fail(u, unknownStart, 0)
 	default:
-		h.failing.Delete(h.keyOf(u))
+		h.succeed(u)
 	}
 }
 
 // CalculateBackoffWithContext returns how long a request for u must still wait.
 func (h *Hosts) CalculateBackoffWithContext(ctx context.Context, u *url.URL) time.Duration {
-	if h.failing.Vacant() || h.exempts(ctx, u) {
-		return 0
+	if left := h.remaining(u); left > 0 && !h.exempts(ctx, u) {
+		return left
 	}
-	return h.remaining(h.keyOf(u))
+	return 0
 }
 
 // SleepWithContext waits for d or until ctx ends. If others sleep too it waits a

@@ -21,16 +21,15 @@ type transport struct {
 }
 
 func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
-	h, ctx := t.hosts, request.Context()
-	if h.ignores(request.URL) || h.opts.Exempt != nil && h.opts.Exempt(request) {
+	h, ctx, u := t.hosts, request.Context(), request.URL
+	if h.ignores(u) || h.opts.Exempt != nil && h.opts.Exempt(request) {
 		return t.next.RoundTrip(request)
 	}
-	k := h.keyOf(request.URL)
-	if err := h.wait(ctx, k); err != nil {
+	if err := h.wait(ctx, u); err != nil {
 		if request.Body != nil {
 			request.Body.Close() // a RoundTripper must, whatever happens
 		}
-		return nil, fmt.Errorf("backing off after failures of %s: %w", request.URL.Host, err)
+		return nil, fmt.Errorf("backing off after failures of %s: %w", u.Host, err)
 	}
 
 	raises := h.raises.Load()
@@ -38,12 +37,12 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	switch {
 	case err != nil:
 		if !endedByCaller(ctx, err) {
-			h.fail(k, raises, 0)
+			h.fail(u, raises, 0)
 		}
 	case isFailure(response.StatusCode):
-		h.fail(k, raises, h.retryAfter(response.Header))
+		h.fail(u, raises, h.retryAfter(response.Header))
 	default:
-		h.failing.Delete(k)
+		h.succeed(u)
 	}
 	return response, err
 }

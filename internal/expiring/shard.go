@@ -1,13 +1,12 @@
 package expiring
 
 import (
-	"math"
 	"sync"
 
 	"github.com/nodekit/nodekit/internal/index"
 )
 
-// A shard fills one cache line. Its methods need its lock.
+// A shard holds the keys whose hashes begin alike. Its methods need its lock.
 type shard[K comparable, V any] struct {
 	mu    sync.Mutex
 	table index.Table[K, V]
@@ -44,7 +43,7 @@ func (s *shard[K, V]) cover(expiry Instant) {
 // the bounds exact.
 func (s *shard[K, V]) sweep(expiry func(V) Instant, cutoff Instant, limit int) (removed int) {
 	s.earliest, s.latest = Never, -Never
-	s.table.Sweep(0, math.MaxInt, func(entry *index.Entry[K, V]) bool {
+	s.table.Sweep(func(entry *index.Entry[K, V]) bool {
 		at := expiry(entry.Value)
 		if at <= cutoff && removed < limit {
 			removed++

@@ -90,21 +90,14 @@ func (t *Table[K, V]) Shrink() {
 	}
 }
 
-// Sweep visits up to limit slots from the position from, and removes the entries
-// that drop selects. It returns the position to go on from, which is 0 at the
-// end. If the table changes between two calls, a pass may miss or repeat entries.
-func (t *Table[K, V]) Sweep(from, limit int, drop func(*Entry[K, V]) bool) (next int) {
-	end := from + min(limit, len(t.slots)-from)
-	for i := from; i < end; i++ {
+// Sweep removes the entries that drop selects. It may see an entry twice.
+func (t *Table[K, V]) Sweep(drop func(*Entry[K, V]) bool) {
+	for i := range t.slots {
 		// Vacating a slot may move another entry into it.
 		for t.slots[i].entry != nil && drop(t.slots[i].entry) {
 			t.vacate(uint64(i))
 		}
 	}
-	if end >= len(t.slots) {
-		return 0
-	}
-	return end
 }
 
 func (t *Table[K, V]) mask() uint64 { return uint64(len(t.slots) - 1) }

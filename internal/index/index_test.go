@@ -32,12 +32,10 @@ func (p *pair) toggle(key int, wanted bool) {
 	}
 }
 
-// sweep drops the multiples of divisor, limit slots at a time.
-func (p *pair) sweep(divisor, limit int) {
+// sweep drops the multiples of divisor.
+func (p *pair) sweep(divisor int) {
 	drop := func(e *Entry[int, int]) bool { return e.Key%divisor == 0 }
-	for next := p.table.Sweep(0, limit, drop); next != 0; {
-		next = p.table.Sweep(next, limit, drop)
-	}
+	p.table.Sweep(drop)
 	for key, entry := range p.model {
 		if drop(entry) {
 			delete(p.model, key)
@@ -64,7 +62,7 @@ func TestATableAgreesWithAMap(t *testing.T) {
 						p.toggle(random.IntN(test.keys), random.Float64() < fill)
 						p.table.Shrink()
 					}
-					p.sweep(2+random.IntN(5), 1+random.IntN(50))
+					p.sweep(2 + random.IntN(5))
 					if p.table.Len() != len(p.model) {
 						t.Fatalf("round %d: Len() = %d, want %d", round, p.table.Len(), len(p.model))
 					}

@@ -16,21 +16,30 @@ import (
 // BenchmarkHTTPBackoff times what client-go does around one request.
 func BenchmarkHTTPBackoff(b *testing.B) {
 	for _, hosts := range []int{1, 1000} {
-		urls := podURLs(hosts)
-		for _, code := range []int{http.StatusOK, http.StatusServiceUnavailable} {
-			b.Run(fmt.Sprintf("Bookkeeping/hosts=%d/code=%d", hosts, code), func(b *testing.B) {
-				request := func(manager rest.BackoffManagerWithContext) func(*testing.B) {
-					return func(b *testing.B) {
-						b.Helper()
-						for i, ctx := 0, b.Context(); b.Loop(); i++ {
-							u := urls[i%len(urls)]
-							manager.CalculateBackoffWithContext(ctx, u)
-							manager.UpdateBackoffWithContext(ctx, u, nil, code)
-						}
+		urls := podURLs(hosts + 1)
+		other, urls := urls[0], urls[1:]
+		for _, state := range []struct {
+			name            string
+			code, otherCode int
+		}{
+			{"healthy", http.StatusOK, http.StatusOK},
+			{"healthy-beside-a-failing-one", http.StatusOK, http.StatusBadGateway},
+			{"failing", http.StatusBadGateway, http.StatusOK},
+		} {
+			requests := func(manager rest.BackoffManagerWithContext) func(*testing.B) {
+				return func(b *testing.B) {
+					b.Helper()
+					manager.UpdateBackoffWithContext(b.Context(), other, nil, state.otherCode)
+					for i, ctx := 0, b.Context(); b.Loop(); i++ {
+						u := urls[i%len(urls)]
+						manager.CalculateBackoffWithContext(ctx, u)
+						manager.UpdateBackoffWithContext(ctx, u, nil, state.code)
 					}
 				}
-				bench.Impl(b, "nodekit", 1, request(newHosts(b)))
-				bench.Impl(b, "client-go", 1, request(&rest.URLBackoff{Backoff: flowcontrol.NewBackOff(policy.Initial, policy.Max)}))
+			}
+			b.Run(fmt.Sprintf("Bookkeeping/hosts=%d/%s", hosts, state.name), func(b *testing.B) {
+				bench.Impl(b, "nodekit", 1, requests(newHosts(b)))
+				bench.Impl(b, "client-go", 1, requests(&rest.URLBackoff{Backoff: flowcontrol.NewBackOff(policy.Initial, policy.Max)}))
 			})
 		}
 	}
