@@ -62,12 +62,13 @@ const lateStarters = 2
 // measureReturn counts the requests after an outage that has expired every watch.
 func (a agent) measureReturn(t *testing.T) {
 	t.Helper()
+	accept := a.proxy.Refuse(t)
 	marker, err := cluster.Client.CoreV1().Namespaces().Create(t.Context(),
 		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: testbed.Name("marker")}}, metav1.CreateOptions{})
 	testbed.Check(t, err)
 	a.proxy.Inject(expireBefore(marker.ResourceVersion))
 	before := len(a.proxy.Requests())
-	a.proxy.Cut()
+	accept()
 
 	// The condition manager's watch names no version. The other three expire, and list.
 	want := map[string]int{"list nodes": 1, "list pods": 2, "watch nodes": 3, "watch pods": 4}

@@ -39,13 +39,21 @@ func (f *fleet) faults(t *testing.T) []fault {
 	writers := append(slices.Clone(f.conditions.nodes), controllerClient)
 	everyone := append(slices.Clone(writers), observerClient)
 
+	fail := testbed.Answer(http.StatusInternalServerError)
 	heal := func() { proxy.Inject(nil) }
-	// An open watch would never meet the fault, so each begins with a cut.
+	// An open watch would never meet the fault, so this begins with a cut.
 	inject := func(fault testbed.Fault, end func()) func() func() {
 		return func() func() {
 			proxy.Inject(fault)
 			proxy.Cut()
 			return end
+		}
+	}
+	// With the watches open, the controller hears of changes that it cannot answer.
+	onWrites := func(fault testbed.Fault) func() func() {
+		return func() func() {
+			proxy.Inject(sparingReads(fault))
+			return heal
 		}
 	}
 	// An informer would wait for ever on a watch that hangs.
@@ -56,10 +64,11 @@ func (f *fleet) faults(t *testing.T) []fault {
 	return []fault{
 		{"cut connections", inject(nil, heal), briefly, everyone, func(r request) bool { return r.verb == "watch" }},
 		{"delay", inject(testbed.Delay(delay), heal), briefly, everyone, func(r request) bool { return r.status == http.StatusOK && r.waited() >= delay }},
-		{"lost answers", inject(loseAnswers, heal), briefly, writers, func(r request) bool { return r.verb == "patch" && r.err != nil }},
+		{"lost answers", onWrites(loseAnswer), briefly, writers, func(r request) bool { return r.err != nil }},
+		{"500 to writes", onWrites(fail), briefly, writers, answered(http.StatusInternalServerError)},
 		{"429", inject(throttle, heal), briefly, everyone, answered(http.StatusTooManyRequests)},
 		{"hang", inject(testbed.Hang, healAndCut), briefly, everyone, func(r request) bool { return r.status == 0 && r.waited() >= hangTime }},
-		{"500", inject(testbed.Answer(http.StatusInternalServerError), heal), 0, everyone, answered(http.StatusInternalServerError)},
+		{"500", inject(fail, heal), 0, everyone, answered(http.StatusInternalServerError)},
 		{"restart", restart, 0, everyone, func(r request) bool { return r.status >= http.StatusTooManyRequests }},
 		{"expired watches", inject(testbed.ExpireWatches, heal), briefly, listers, func(r request) bool {
 			return r.verb == "list" && r.resource != "events" && r.status == http.StatusOK
@@ -76,12 +85,18 @@ func answered(status int) func(request) bool {
 	return func(r request) bool { return r.status == status }
 }
 
-// loseAnswers lets each write through, and then breaks off its answer.
-func loseAnswers(w http.ResponseWriter, r *http.Request, upstream http.Handler) {
-	if r.Method == http.MethodGet {
-		upstream.ServeHTTP(w, r)
-		return
+func sparingReads(fault testbed.Fault) testbed.Fault {
+	return func(w http.ResponseWriter, r *http.Request, upstream http.Handler) {
+		if r.Method == http.MethodGet {
+			upstream.ServeHTTP(w, r)
+			return
+		}
+		fault(w, r, upstream)
 	}
+}
+
+// loseAnswer lets the request through, and then breaks off the answer.
+func loseAnswer(_ http.ResponseWriter, r *http.Request, upstream http.Handler) {
 	upstream.ServeHTTP(httptest.NewRecorder(), r)
 	panic(http.ErrAbortHandler)
 }

@@ -15,7 +15,7 @@ func TestAFleetIsRightAfterEveryFault(t *testing.T) {
 	f.conditions.start(t)
 	f.kills.start(t)
 	f.objects.start(t)
-	t.Logf("start: %v", f.settle(t, started))
+	t.Logf("start\n%v", f.settle(t, "the start", started))
 
 	var last recovery
 	for _, fault := range f.faults(t) {
@@ -60,15 +60,15 @@ func (f *fleet) suffer(t *testing.T, fault fault) recovery {
 	end := fault.begin()
 	f.conditions.changeAll(t)
 	time.Sleep(fault.lasts)
-	await(t, fault.name, func(context.Context) error { return f.checkHit(fault, began) })
+	testbed.Check(t, poll(t.Context(), func(context.Context) error { return f.checkHit(fault, began) }))
 	ended := time.Now()
 	end()
 	time.Sleep(250 * time.Millisecond) // some changes race with the recovery
 	stopChurn()
 
-	r := f.settle(t, ended)
+	r := f.settle(t, fault.name, ended)
 	during := f.traffic.between(began, ended)
-	t.Logf("%s for %.1fs: %d requests, peak %d/s; then %v", fault.name, ended.Sub(began).Seconds(), len(during), peak(during), r)
+	t.Logf("%s for %.1fs: %d requests, peak %d/s\n%v", fault.name, ended.Sub(began).Seconds(), len(during), peak(during), r)
 	return r
 }
 
@@ -99,7 +99,7 @@ func (f *fleet) checkHit(fault fault, began time.Time) error {
 	}
 	for _, client := range fault.victims {
 		if !hit[client] {
-			return fmt.Errorf("it has not hit %s", client)
+			return fmt.Errorf("the fault %q has not hit %s", fault.name, client)
 		}
 	}
 	return nil

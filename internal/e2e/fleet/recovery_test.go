@@ -43,7 +43,7 @@ func (r recovery) ofManagers() []request {
 }
 
 // settle waits until everything is right. Nothing may change meanwhile.
-func (f *fleet) settle(t *testing.T, from time.Time) recovery {
+func (f *fleet) settle(t *testing.T, after string, from time.Time) recovery {
 	t.Helper()
 	r := recovery{from: from}
 	var group errgroup.Group
@@ -56,16 +56,11 @@ func (f *fleet) settle(t *testing.T, from time.Time) recovery {
 			return poll(t.Context(), check)
 		})
 	}
-	testbed.Check(t, group.Wait())
+	if err := group.Wait(); err != nil {
+		t.Fatalf("after %s: %v", after, err)
+	}
 	r.requests = f.traffic.between(from, time.Now())
 	return r
-}
-
-func await(t *testing.T, what string, check func(context.Context) error) {
-	t.Helper()
-	if err := poll(t.Context(), check); err != nil {
-		t.Fatalf("%s: %v", what, err)
-	}
 }
 
 // poll is slower than testbed.Eventually, since a check may list every Node.
