@@ -97,7 +97,7 @@ func (b *Backoff[K]) RemainingSince(key K, event time.Time) time.Duration {
 }
 
 // Reset makes key healthy, and ends any [Backoff.Wait] for it.
-func (b *Backoff[K]) Reset(key K) { b.streaks.Delete(key) }
+func (b *Backoff[K]) Reset(key K) { b.streaks.Delete(key, nil) }
 
 // Len returns the number of keys that have failed and were not reset or have not
 // expired. It may visit every key.

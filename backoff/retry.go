@@ -2,6 +2,7 @@ package backoff
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/nodekit/nodekit/clock"
@@ -21,8 +22,8 @@ func (b *Backoff[K]) Wait(ctx context.Context, key K) error {
 }
 
 // Retry calls try whenever key is free, until it succeeds, and then resets key.
-// Each failure raises key's delay, and one marked with [RetryAfter] is also
-// waited out for that long.
+// Each failure raises key's delay. After one marked with [RetryAfter] this call
+// also waits for that long, whatever becomes of key.
 //
 // Retry gives up on an error marked [Permanent], and returns it. It gives up when
 // ctx ends, with an error that wraps both the context's and the last failure.
@@ -30,13 +31,18 @@ func (b *Backoff[K]) Wait(ctx context.Context, key K) error {
 func (b *Backoff[K]) Retry(ctx context.Context, key K, try func(context.Context) error) error {
 	var failure error
 	for b.Wait(ctx, key) == nil {
-		switch failure = try(ctx); {
-		case failure == nil:
+		switch err := try(ctx); {
+		case err == nil:
 			b.Reset(key)
 			return nil
-		case IsPermanent(failure):
-			return failure
-		case ctx.Err() == nil:
+		case IsPermanent(err):
+			return err
+		case ctx.Err() != nil:
+			if failure == nil || !errors.Is(err, ctx.Err()) { // else the earlier one says more
+				failure = err
+			}
+		default:
+			failure = err
 			asked, _ := RetryDelay(failure)
 			notBefore := b.clock.Now().Add(asked)
 			b.Next(key)

@@ -1,6 +1,7 @@
 package backoff_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -78,6 +79,22 @@ func TestACancelledTryDoesNotCountAndIsNotRepeated(t *testing.T) {
 	expect(t, "with an ended context", b.Retry(ctx, "a", try), context.Canceled)
 	expect(t, "tries", tries, 1)
 	expect(t, "Len", b.Len(), 0)
+}
+
+func TestATryThatTheContextEndsDoesNotHideTheFailureBeforeIt(t *testing.T) {
+	b := mustNew[string](t, backoff.Options{Policy: backoff.Policy{Disabled: true}})
+	ctx, cancel := context.WithCancel(t.Context())
+	failure := errBroken
+	err := b.Retry(ctx, "a", func(context.Context) error {
+		defer func() { failure = nil }()
+		if failure == nil {
+			cancel()
+		}
+		return cmp.Or(failure, ctx.Err())
+	})
+	if !errors.Is(err, context.Canceled) || !errors.Is(err, errBroken) {
+		t.Errorf("got %v, want both errors", err)
+	}
 }
 
 func TestWaitFollowsItsKeyOnEitherFakeClock(t *testing.T) {

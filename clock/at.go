@@ -16,11 +16,10 @@ const (
 // at calls f, at least once, when c reaches t. f must not block or use c: a fake
 // clock calls it with its lock held.
 func at(c Clock, t time.Time, f func()) (stop func()) {
-	_, isReal := c.(Real)
 	before := c.Now()
 	for rearms := 0; before.Before(t); rearms++ {
 		stop := afterFunc(c, t.Sub(before), f)
-		if isReal {
+		if isReal(c) {
 			return stop
 		}
 		// If the clock moved while we armed, the timer may count from the later time.

@@ -13,6 +13,14 @@ type Clock = utilsclock.Clock
 // Real is the system's clock, or the bubble's inside testing/synctest.
 type Real = utilsclock.RealClock
 
+func isReal(c Clock) bool {
+	switch c.(type) {
+	case Real, *Real:
+		return true
+	}
+	return false
+}
+
 // Sleep waits until d has passed on c. If ctx ends first, or has ended already,
 // it returns the context's error.
 func Sleep(ctx context.Context, c Clock, d time.Duration) error {

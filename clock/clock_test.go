@@ -202,6 +202,29 @@ func TestWhoeverAStepWakesReadsTheTimeAtItsEnd(t *testing.T) {
 	}
 }
 
+func TestATimeoutIsDoneWhenTheStepReturns(t *testing.T) {
+	for name, fake := range fakes() {
+		ctx, cancel := clock.WithTimeout(t.Context(), fake, time.Second)
+		fake.Step(time.Second)
+		select {
+		case <-ctx.Done():
+		default:
+			t.Errorf("%s: not done", name)
+		}
+		cancel()
+	}
+}
+
+func TestOnlyTheRealClockGivesADeadline(t *testing.T) {
+	for c, want := range map[clock.Clock]bool{clock.Real{}: true, &clock.Real{}: true, clocktest.NewFake(time.Now()): false} {
+		ctx, cancel := clock.WithTimeout(t.Context(), c, time.Hour)
+		if _, has := ctx.Deadline(); has != want {
+			t.Errorf("%T has a deadline: %v", c, has)
+		}
+		cancel()
+	}
+}
+
 func TestAnEndedWaitLeavesNoTimer(t *testing.T) {
 	fake := utilsfake.NewFakeClock(time.Now())
 	_, cancel := clock.WithTimeout(t.Context(), fake, time.Hour)

@@ -3,6 +3,7 @@ package clock
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 )
 
@@ -12,23 +13,27 @@ import (
 // On any clock but [Real] the context's Deadline method reports only the
 // parent's, because dialers and rate limiters compare it with the system's time.
 func WithTimeout(ctx context.Context, c Clock, d time.Duration) (context.Context, context.CancelFunc) {
-	if _, isReal := c.(Real); isReal {
+	if isReal(c) {
 		return context.WithTimeout(ctx, d)
 	}
 	inner, cancel := context.WithCancelCause(ctx)
-	timeout := &timeoutContext{Context: inner, done: make(chan struct{})}
-	disarm := at(c, c.Now().Add(d), func() { cancel(context.DeadlineExceeded) })
-	context.AfterFunc(inner, func() {
-		disarm()
-		close(timeout.done)
-	})
-	if inner.Err() != nil {
-		<-timeout.done
-	}
-	return timeout, func() {
+	done := make(chan struct{})
+	end := sync.OnceFunc(func() { close(done) })
+	disarm := sync.OnceFunc(at(c, c.Now().Add(d), func() {
+		cancel(context.DeadlineExceeded)
+		end()
+	}))
+	release := func() {
 		cancel(nil)
-		<-timeout.done
+		end()
+		disarm()
 	}
+	if inner.Err() != nil {
+		release()
+	} else {
+		context.AfterFunc(inner, release)
+	}
+	return &timeoutContext{inner, done, end}, release
 }
 
 // timeoutContext has a channel of its own so that derived contexts ask its Err.
@@ -36,6 +41,7 @@ func WithTimeout(ctx context.Context, c Clock, d time.Duration) (context.Context
 type timeoutContext struct {
 	context.Context
 	done chan struct{}
+	end  func() // closes done
 }
 
 func (t *timeoutContext) Done() <-chan struct{} { return t.done }
@@ -45,7 +51,7 @@ func (t *timeoutContext) Err() error {
 	if err == nil {
 		return nil
 	}
-	<-t.done
+	t.end()
 	if errors.Is(context.Cause(t.Context), context.DeadlineExceeded) {
 		return context.DeadlineExceeded
 	}

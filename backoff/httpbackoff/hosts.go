@@ -90,9 +90,19 @@ func (h *Hosts) fail(u *url.URL, raisesAtStart uint64, retryAfter time.Duration)
 	})
 }
 
+// succeed clears a host's delay. A Retry-After stays, since only a request that is
+// older can succeed before it has passed.
 func (h *Hosts) succeed(u *url.URL) {
-	if !h.failing.Vacant() {
-		h.failing.Delete(h.keyOf(u))
+	if h.failing.Vacant() {
+		return
+	}
+	k := h.keyOf(u)
+	if _, failing := h.failing.Get(k); failing {
+		now := h.failing.Now()
+		h.failing.Delete(k, func(s *host) (keep bool) {
+			s.failures, s.freeAt = 0, min(s.freeAt, now)
+			return s.notBefore > now
+		})
 	}
 }
 

@@ -2,6 +2,8 @@ package httpbackoff
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"net/http"
 
@@ -29,7 +31,7 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		if request.Body != nil {
 			request.Body.Close() // a RoundTripper must, whatever happens
 		}
-		return nil, fmt.Errorf("backing off after failures of %s: %w", u.Host, err)
+		return nil, waitError{u.Host, err}
 	}
 
 	raises := h.raises.Load()
@@ -52,3 +54,17 @@ func (t *transport) WrappedRoundTripper() http.RoundTripper { return t.next }
 
 // CloseIdleConnections is for http.Client's method of that name.
 func (t *transport) CloseIdleConnections() { utilnet.CloseIdleConnectionsFor(t.next) }
+
+// A waitError is the end of a context during a wait. It is a type of its own
+// because url.Error does not unwrap when it is asked about a timeout.
+type waitError struct {
+	host  string
+	cause error
+}
+
+func (e waitError) Error() string {
+	return fmt.Sprintf("backing off after failures of %s: %v", e.host, e.cause)
+}
+
+func (e waitError) Unwrap() error { return e.cause }
+func (e waitError) Timeout() bool { return errors.Is(e.cause, context.DeadlineExceeded) }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"os"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -123,16 +124,18 @@ func TestOthersFailuresHoldARequestNoLongerThanMax(t *testing.T) {
 	})
 }
 
-func TestAReplyThatClearsTheHostReleasesItsWaiters(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		hosts := exactHosts(t)
-		go send(t.Context(), hosts, pods, taking(3*time.Second, replying(200)))
-		synctest.Wait()
-		send(t.Context(), hosts, pods, replying(503, "100"))
-		if waited := send(t.Context(), hosts, pods, replying(200)); waited != 3*time.Second {
-			t.Errorf("waited %v", waited)
-		}
-	})
+func TestAnOlderRequestsSuccessReleasesWaitersButNotBeforeRetryAfter(t *testing.T) {
+	for retryAfter, want := range map[string]time.Duration{"": 3 * time.Second, "10": 10 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			hosts := newHosts(t, httpbackoff.Options{Policy: backoff.Policy{Initial: time.Minute}})
+			go send(t.Context(), hosts, pods, taking(3*time.Second, replying(200)))
+			synctest.Wait()
+			send(t.Context(), hosts, pods, replying(503, retryAfter))
+			if waited := send(t.Context(), hosts, pods, replying(200)); waited != want {
+				t.Errorf("Retry-After %q: waited %v, want %v", retryAfter, waited, want)
+			}
+		})
+	}
 }
 
 func TestAWaitEndsWithItsContextAndClosesTheBody(t *testing.T) {
@@ -146,7 +149,7 @@ func TestAWaitEndsWithItsContextAndClosesTheBody(t *testing.T) {
 		if err == nil {
 			response.Body.Close()
 		}
-		if !errors.Is(err, context.DeadlineExceeded) {
+		if !errors.Is(err, context.DeadlineExceeded) || !os.IsTimeout(err) {
 			t.Errorf("got %v, want the deadline", err)
 		}
 		if _, err := writer.Write(nil); !errors.Is(err, io.ErrClosedPipe) {

@@ -17,17 +17,20 @@ import (
 const (
 	podIPPressure    corev1.NodeConditionType = "PodIPPressure"
 	frequentOOMKills corev1.NodeConditionType = "FrequentOOMKills"
+	notRead                                   = "CapacityNotRead"
 
 	fewFreePercent = 10
 	manyKills      = 3
 	killWindow     = 10 * time.Minute
 	checkPeriod    = 500 * time.Millisecond
+	startupTime    = 30 * time.Second
 )
 
 // monitor hands each record to the Event controller as it comes, and states both
 // conditions once a period. Stating the same thing again writes nothing.
 func (a *agent) monitor(ctx context.Context) error {
 	var kills []time.Time
+	started := time.Now()
 	for last := false; !last; {
 		last = ctx.Err() != nil // one more round takes what is still pending
 		historyKnown := a.kills.HasSynced()
@@ -49,7 +52,7 @@ func (a *agent) monitor(ctx context.Context) error {
 				return err
 			}
 		}
-		if pressure, known := addressCondition(a.addresses.Snapshot()); known {
+		if pressure := addressCondition(a.addresses.Snapshot()); pressure.Reason != notRead || time.Since(started) > startupTime {
 			if err := a.conditions.Set(pressure); err != nil {
 				return err
 			}
@@ -67,22 +70,24 @@ func killCondition(kills int) condition.Condition {
 	return c
 }
 
-func addressCondition(snapshot ipmetrics.Snapshot) (c condition.Condition, known bool) {
-	// If the figures cease to be known, the TTL turns the condition to Unknown.
-	c = condition.Condition{Type: podIPPressure, Status: corev1.ConditionFalse, Reason: "EnoughAddresses", TTL: time.Minute}
-	if snapshot.Synced && !snapshot.FolderPresent {
-		c.Status, c.Reason, c.Message = corev1.ConditionUnknown, "NoAddressStore", "host-local has no folder for the network "+snapshot.Network
-		return c, true
+func addressCondition(snapshot ipmetrics.Snapshot) condition.Condition {
+	state := func(status corev1.ConditionStatus, reason, message string) condition.Condition {
+		return condition.Condition{Type: podIPPressure, Status: status, Reason: reason, Message: message}
 	}
+	if snapshot.Synced && !snapshot.FolderPresent {
+		return state(corev1.ConditionUnknown, "NoAddressStore", "host-local has no folder for the network "+snapshot.Network)
+	}
+	c := state(corev1.ConditionUnknown, notRead, "The address store or the Node's pod CIDRs cannot be read")
 	for i, usage := range []ipmetrics.Usage{snapshot.IPv4, snapshot.IPv6} {
 		capacity, _ := usage.Capacity()
-		free, hasRange := usage.Free()
-		if hasRange && free <= capacity/(100/fewFreePercent) {
-			c.Status, c.Reason = corev1.ConditionTrue, "FewAddresses"
-			c.Message = fmt.Sprintf("%d of %d %s addresses are free", free, capacity, []string{"IPv4", "IPv6"}[i])
-			return c, true
+		if free, known := usage.Free(); known && free <= capacity/(100/fewFreePercent) {
+			return state(corev1.ConditionTrue, "FewAddresses", fmt.Sprintf("%d of %d %s addresses are free", free, capacity, []string{"IPv4", "IPv6"}[i]))
+		} else if known {
+			c = state(corev1.ConditionFalse, "EnoughAddresses", "")
 		}
-		known = known || hasRange
 	}
-	return c, known
+	if snapshot.IPv4.Outside+snapshot.IPv6.Outside > 0 {
+		return state(corev1.ConditionUnknown, "AddressesOutsideRange", "The store has addresses outside the Node's pod CIDRs")
+	}
+	return c
 }

@@ -124,12 +124,17 @@ func (m *Map[K, V]) Update(key K, change func(V) V) V {
 	return value
 }
 
-// Delete removes key and wakes those who Wait for it.
-func (m *Map[K, V]) Delete(key K) {
+// Delete removes key and wakes those who Wait for it. If keep is not nil, it runs
+// under a lock and may save the value, changed or not.
+func (m *Map[K, V]) Delete(key K, keep func(*V) bool) {
 	hash, s := m.locate(key)
 	s.mu.Lock()
 	entry := s.table.Find(hash, key)
-	if entry != nil {
+	switch {
+	case entry == nil:
+	case keep != nil && keep(&entry.Value):
+		s.cover(m.opts.Expiry(entry.Value))
+	default:
 		s.remove(hash, entry)
 		m.release(1)
 	}

@@ -35,7 +35,7 @@ func TestRandomOperationsAgreeWithAPlainMap(t *testing.T) {
 				makeRoom(model, key, maxKeys)
 				model[key] = expiry
 			case op < 85:
-				m.Delete(key)
+				m.Delete(key, nil)
 				delete(model, key)
 			case op < 95:
 				clk.Step(time.Duration(random.IntN(3000)) * time.Millisecond)

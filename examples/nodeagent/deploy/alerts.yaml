@@ -27,6 +27,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} holds {{ $value }} {{ $labels.family }} addresses outside its pod range."
 
+      - alert: PodAddressStoreMissing
+        expr: nodekit_ip_folder_present == 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has no folder for the network {{ $labels.network }}."
+
       # Each pod that is starting lowers the figure for a moment.
       - alert: PodAddressesLeaked
         expr: max_over_time(nodekit_ip_addresses_leaked[10m]) > 0

@@ -42,6 +42,18 @@ tests:
           - exp_labels: {severity: warning, instance: a, family: ipv4}
             exp_annotations: {summary: a holds 1 ipv4 addresses outside its pod range.}
 
+  - name: one node never gets its folder
+    interval: 1m
+    input_series:
+      - {series: 'nodekit_ip_folder_present{instance="a",network="typo"}', values: 0x60}
+      - {series: 'nodekit_ip_folder_present{instance="b",network="pods"}', values: 0x30 1x30}
+    alert_rule_test:
+      - alertname: PodAddressStoreMissing
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, network: typo}
+            exp_annotations: {summary: a has no folder for the network typo.}
+
   - name: a burst counts a new series whole, and an old one by its growth
     interval: 1m
     input_series:

@@ -103,6 +103,8 @@ func (d deployment) reportsPressureAndKills(t *testing.T) {
 	awaitMetrics(t, address,
 		`nodekit_condition_status{node="`+n.name+`",status="True",type="FrequentOOMKills"} 1`,
 		`nodekit_workqueue_results_total{name="oom-events",outcome="success"} 3`)
+	testbed.Check(t, os.WriteFile(filepath.Join(n.network.Dir, "10.9.9.9"), []byte("stray"), 0o600))
+	n.awaitCondition("PodIPPressure", corev1.ConditionUnknown, "outside")
 	expectCleanExit(t, agent, agent.Stop(t, os.Interrupt))
 	if after := n.condition("FrequentOOMKills"); after.Status != before.Status || !after.LastTransitionTime.Equal(&before.LastTransitionTime) {
 		t.Errorf("a restart changed %+v to %+v", before, after)
