@@ -121,6 +121,23 @@ func TestAWriteThatTimedOutMayHaveBeenStored(t *testing.T) {
 	}
 }
 
+func TestAWriteThatLandsAfterTheRemovalIsRemovedToo(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.run()
+		lateStore := make(chan func(), 1)
+		r.server.inject(func(ctx context.Context, store func()) error {
+			lateStore <- store
+			return hang(ctx, nil)
+		})
+		r.set(disk, yes)
+		r.server.inject(nil)
+		r.remove(disk)
+		r.check(r.flush(time.Minute))
+		(<-lateStore)()
+		r.wantStored(disk, "")
+	})
+}
+
 func TestAMissingNodeIsNamedAndWaitedFor(t *testing.T) {
 	for name, arrange := range map[string]func(*rig){
 		"from the start": func(r *rig) { r.server.deleteNode(); r.run(); r.set(disk, yes) },

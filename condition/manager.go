@@ -94,7 +94,7 @@ func (m *Manager) Remove(typ corev1.NodeConditionType) error {
 	if m.phase >= stopping {
 		return ErrStopped
 	}
-	return m.state.remove(typ)
+	return m.state.remove(typ, m.clock.Now())
 }
 
 // Get returns the condition of that type as this Manager has it, stored or not.

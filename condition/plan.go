@@ -12,6 +12,9 @@ import (
 // maxRetryAfter caps the pause that a server can ask for.
 const maxRetryAfter = 5 * time.Minute
 
+// serverTimeout is how long the API server works on a request, by default.
+const serverTimeout = time.Minute
+
 // A request is one patch. Without items it changes nothing, and reads the Node.
 type request struct {
 	sentAt   time.Time
@@ -109,6 +112,9 @@ func (s *state) fail(req request, err error, now time.Time) {
 	for _, it := range req.items {
 		if it.changed {
 			it.entry.written = record{} // it may have been stored, or may yet be
+		}
+		if it.status != "" {
+			it.entry.landsBy = now.Add(serverTimeout)
 		}
 	}
 	if apierrors.IsNotFound(err) {

@@ -261,7 +261,7 @@ func TestRemoveTakesATypeOffTheNodeWhoeverSetIt(t *testing.T) {
 			r.remove("NeverThere")
 			pass(time.Minute)
 		}
-		r.wantWrites(4)
+		r.wantWrites(5)
 		if got := r.server.conditions(); len(got) != 1 || got[0] != ready {
 			r.t.Errorf("the Node has %+v", got)
 		}
@@ -269,6 +269,29 @@ func TestRemoveTakesATypeOffTheNodeWhoeverSetIt(t *testing.T) {
 		r.server.create(corev1.NodeCondition{Type: disk, Status: no})
 		pass(time.Hour)
 		r.wantStored(disk, no) // it is someone else's now
+	})
+}
+
+func TestRemoveDoesNotTrustAWatchThatLags(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.run()
+		r.set(disk, yes)
+		r.server.lag(true)
+		r.server.edit(func(all []corev1.NodeCondition) []corev1.NodeCondition {
+			return append(all, corev1.NodeCondition{Type: network, Status: yes})
+		})
+		r.remove(network)
+		r.wantStored(network, "")
+	})
+}
+
+func TestAStatusThatWasSeenToChangeAdoptsNoTransitionTime(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.server.create(corev1.NodeCondition{Type: disk, Status: yes, LastTransitionTime: longAgo})
+		r.set(disk, no)
+		r.set(disk, yes)
+		r.run()
+		equal(r.t, "transition time", r.server.stored(disk).LastTransitionTime.Unix(), time.Now().Unix())
 	})
 }
 

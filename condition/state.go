@@ -50,13 +50,15 @@ type entry struct {
 
 	reasons, messages cleaner
 	expiresAt         time.Time
-	mayAdopt          bool   // not yet compared with the Node
-	revision          uint64 // of the last change
+	forgetAt          time.Time // once removed
+	mayAdopt          bool      // not yet compared with the Node
+	revision          uint64    // of the last change
 	pace              bucket
 
 	written record // what our last write left on the Node; zero if none or unsure
 	drifted bool   // the Node has something else
 	fight   fight
+	landsBy time.Time // until then, a failed write of it may yet be stored
 }
 
 func (e *entry) live() bool { return e.Status != "" }

@@ -112,10 +112,13 @@ func (s *state) adoptSince(e *entry) {
 }
 
 func (s *state) findDrift(e *entry, now time.Time) {
+	actual, onNode := s.node.find(e.Type)
+	if onNode && !e.live() && !s.changed(e) && now.Before(e.landsBy) {
+		s.touch(e) // a write that we gave up on has overtaken the removal
+	}
 	if e.written.status == "" {
 		return
 	}
-	actual, _ := s.node.find(e.Type)
 	if actual != e.written && !e.drifted {
 		e.fight.lose(now)
 		s.revision++

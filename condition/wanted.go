@@ -45,26 +45,27 @@ func (s *state) set(c *Condition, now time.Time) error {
 	return nil
 }
 
-func (s *state) remove(typ corev1.NodeConditionType) error {
-	e := s.byType[typ]
-	if e != nil && e.live() {
-		s.update(e, &Condition{Type: typ})
-		return nil
-	}
-	err := checkType(typ)
-	if err != nil {
-		return err
-	}
-	if _, onNode := s.node.find(typ); !onNode && !s.stale {
-		return nil
-	}
-	if e == nil {
+// removedFor is how long a removed type is remembered. That is longer than its
+// pace lasts, which one that comes and goes must not escape, and than a lost write
+// can take to land.
+const removedFor = 10 * time.Minute
+
+func (s *state) remove(typ corev1.NodeConditionType, now time.Time) error {
+	e, repeated := s.byType[typ]
+	if !repeated {
+		var err error
 		if e, err = s.add(typ); err != nil {
 			return err
 		}
 	}
-	e.mayAdopt = false
-	s.touch(e)
+	e.mayAdopt, e.forgetAt = false, now.Add(removedFor)
+	// What we know of the Node may lag, so it spares only a repeat its write.
+	switch _, onNode := s.node.find(typ); {
+	case e.live():
+		s.update(e, &Condition{Type: typ})
+	case !repeated || onNode || s.stale || !s.watch.open:
+		s.touch(e)
+	}
 	return nil
 }
 
@@ -95,6 +96,7 @@ func (s *state) update(e *entry, next *Condition) {
 	e.expiresAt = never
 	if next.Status != e.Status {
 		old := e.Condition
+		e.mayAdopt = e.mayAdopt && !e.live() // we have seen it change
 		e.Condition = *next
 		s.adoptSince(e)
 		s.touch(e)
@@ -131,11 +133,10 @@ func (s *state) add(typ corev1.NodeConditionType) (*entry, error) {
 	return e, nil
 }
 
-// dropRemoved forgets the types that are gone from the Node. Each is kept until
-// it has calmed down, or one that comes and goes would escape its pace.
+// dropRemoved forgets the types that have long been gone from the Node.
 func (s *state) dropRemoved(now time.Time) {
 	s.entries = slices.DeleteFunc(s.entries, func(e *entry) bool {
-		gone := !e.live() && !s.changed(e) && !now.Before(e.pace.fullAt)
+		gone := !e.live() && !s.changed(e) && !now.Before(e.forgetAt)
 		if gone {
 			delete(s.byType, e.Type)
 		}
