@@ -129,6 +129,15 @@ func (c *Controller[K]) add(key K, why cause) {
 	c.unlock()
 }
 
+// runAgain is Add from key's own run. It counts during the stop too, so that the
+// key is among those left over.
+func (c *Controller[K]) runAgain(key K) {
+	hash := c.hasher.Hash(key)
+	c.lock()
+	defer c.unlock()
+	c.queue.add(hash, key, changed, untimed)
+}
+
 // addAll adds in one step, so that a key which appears twice runs once.
 func (c *Controller[K]) addAll(why cause, keys []K) {
 	now := c.stamp()

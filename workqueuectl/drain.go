@@ -9,10 +9,10 @@ import (
 
 var errStopped = errors.New("the controller has stopped")
 
-// Drain waits until no key is queued, running or to be retried. It does not wait
-// for an AddAfter or RequeueAfter that is not yet due, and it holds back no adds:
-// stop their sources first. If ctx ends or Run returns before then, the error
-// says what is left.
+// Drain waits until the informers have delivered their initial lists and no key is
+// queued, running or to be retried. It does not wait for an AddAfter or
+// RequeueAfter that is not yet due, and it holds back no adds: stop their sources
+// first. If ctx ends or Run returns before then, the error says what is left.
 func (c *Controller[K]) Drain(ctx context.Context) error {
 	var reason error
 	select {
@@ -26,8 +26,16 @@ func (c *Controller[K]) Drain(ctx context.Context) error {
 	if left, ok := c.backlog(); ok {
 		return c.errorf("%v: %w", left, reason)
 	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.listed() {
+		return c.errorf("an informer's initial list has not arrived: %w", reason)
+	}
 	return nil
 }
+
+// listed reports whether no initial list is still to come. The lock is held.
+func (c *Controller[K]) listed() bool { return c.synced || len(c.sources) == 0 }
 
 func (c *Controller[K]) whenDrained() <-chan struct{} {
 	now := c.now()

@@ -58,11 +58,9 @@ func deletionBegan(old, cur metav1.Object) bool {
 	return old.GetDeletionTimestamp() == nil && cur.GetDeletionTimestamp() != nil
 }
 
+// unchanged also compares the content, since the fake clientset never advances a version.
 func unchanged(old, cur metav1.Object) bool {
-	if version := cur.GetResourceVersion(); version != "" {
-		return version == old.GetResourceVersion() && !GenerationChanged(old, cur)
-	}
-	return reflect.DeepEqual(old, cur) // the fake clientset sets no versions
+	return old.GetResourceVersion() == cur.GetResourceVersion() && reflect.DeepEqual(old, cur)
 }
 
 // An eventHandler turns an informer's notifications into events.

@@ -29,12 +29,14 @@ func newJournal[T metav1.Object]() *journal[T] {
 	return &journal[T]{hasher: index.NewHasher[cache.ObjectName]()}
 }
 
-func (j *journal[T]) write(name cache.ObjectName, e event[T]) {
+// write calls announce before any run can begin e.
+func (j *journal[T]) write(name cache.ObjectName, e event[T], announce func()) {
 	j.edit(name, func(p *page[T]) {
 		p.events = append(p.events, e)
 		if previous := len(p.events) - 2; previous > 0 || previous == 0 && !p.begun {
 			p.merge(previous)
 		}
+		announce()
 	})
 }
 

@@ -27,7 +27,7 @@ func (c *Controller[K]) notify() {
 		c.alarmAt = due
 		c.alarm.Set(c.timeOf(due))
 	}
-	if c.drain != nil && c.queue.drained() {
+	if c.drain != nil && c.queue.drained() && c.listed() {
 		close(c.drain)
 		c.drain = nil
 	}

@@ -57,8 +57,8 @@ type objects[T metav1.Object] struct {
 func (o *objects[T]) observe(e event[T]) {
 	if e.kind != resync {
 		name := cache.MetaObjectToName(e.cur)
-		o.journal.write(name, e)
-		o.controller.add(name, e.ownCause())
+		// In one step, or a deletion could be charged the attempts of the run that it joins.
+		o.journal.write(name, e, func() { o.controller.add(name, e.ownCause()) })
 	}
 }
 
@@ -71,14 +71,14 @@ func (o *objects[T]) reconcile(ctx context.Context, name cache.ObjectName) (Resu
 		return Result{}, err
 	}
 	if more := o.journal.commit(name); more {
-		o.controller.Add(name)
+		o.controller.runAgain(name)
 	}
 	return Result{}, nil
 }
 
 func (o *objects[T]) drop(name cache.ObjectName, err error) {
 	if more := o.journal.abandon(name); more {
-		o.controller.Add(name)
+		o.controller.runAgain(name)
 	}
 	if o.onDrop != nil {
 		o.onDrop(name, err)

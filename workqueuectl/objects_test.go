@@ -322,3 +322,22 @@ func TestRandomEventsAndFailuresLeaveAMirrorInStep(t *testing.T) {
 		})
 	}
 }
+
+func TestAChangeThatKeepsItsVersionAsOnTheFakeClientsetIsAnUpdate(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		informer, changed := newInformer(), pod("a", "A", 1)
+		var err error
+		r.Controller, err = workqueuectl.ForObjects("test", informer, workqueuectl.Handler[*corev1.Pod]{
+			Updated: func(_ context.Context, _, cur *corev1.Pod) error {
+				r.note(cur.Spec.NodeName)
+				return nil
+			},
+		}, options{})
+		r.check(err)
+		r.start()
+		informer.list(pod("a", "A", 1))
+		changed.Spec.NodeName = "node"
+		informer.OnUpdate(pod("a", "A", 1), changed)
+		r.wantCalls("node")
+	})
+}

@@ -3,7 +3,6 @@ package workqueuectl
 import (
 	"context"
 	"sync/atomic"
-	"time"
 
 	"k8s.io/klog/v2"
 
@@ -94,10 +93,15 @@ func (w *worker[K]) run(key K) {
 		if !returned {
 			crash := newPanicError(recover())
 			w.logger.Error(oneLineError(crash), "Handler panicked", "key", oneLine(key), "stack", crash.stack)
-			w.fail(key, panicked, crash, 0)
+			w.fail(key, verdict{outcome: panicked, err: crash})
 		}
 	}()
 	result, err := w.call(key)
+	var failure verdict
+	if err != nil { // its methods are the user's code too
+		asked, _ := backoff.RetryDelay(err)
+		failure = verdict{outcome: failed, err: err, dropped: backoff.IsPermanent(err), delay: max(asked, result.RequeueAfter)}
+	}
 	returned = true
 
 	switch {
@@ -105,10 +109,10 @@ func (w *worker[K]) run(key K) {
 		w.verdict = verdict{outcome: succeeded}
 	case err == nil:
 		w.verdict = verdict{outcome: requeued, delay: result.RequeueAfter}
-	case w.runCtx.Err() != nil && !backoff.IsPermanent(err):
+	case w.runCtx.Err() != nil && !failure.dropped:
 		w.verdict = verdict{outcome: interrupted}
 	default:
-		w.fail(key, failed, err, result.RequeueAfter)
+		w.fail(key, failure)
 	}
 }
 
@@ -121,18 +125,26 @@ func (w *worker[K]) call(key K) (Result, error) {
 	return w.reconcile(ctx, key)
 }
 
-// fail decides between a retry and a drop, and says which.
-func (w *worker[K]) fail(key K, how outcome, err error, requeueAfter time.Duration) {
-	w.verdict = verdict{outcome: how, err: err}
-	if w.attempt == w.opts.MaxAttempts || backoff.IsPermanent(err) {
+// fail decides between a retry and a drop, and says which. asked has what the
+// error itself asks for.
+func (w *worker[K]) fail(key K, asked verdict) {
+	err := asked.err
+	w.verdict = verdict{outcome: asked.outcome, err: err}
+	if (asked.dropped || w.attempt == w.opts.MaxAttempts) && !w.obsolete() {
 		w.drop(key, err)
 		return
 	}
-	asked, _ := backoff.RetryDelay(err)
-	w.verdict.delay = max(w.opts.Retry.Delay(w.attempt), asked, requeueAfter)
+	w.verdict.delay = max(w.opts.Retry.Delay(w.attempt), asked.delay)
 	if !w.logger.IsZero() { // the arguments allocate
 		w.logger.Error(oneLineError(err), "Handler failed", "key", oneLine(key), "attempt", w.attempt, "retryIn", w.verdict.delay)
 	}
+}
+
+// obsolete reports whether the key was forgotten, or its object replaced, during the run.
+func (w *worker[K]) obsolete() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.record.obsolete
 }
 
 func (w *worker[K]) drop(key K, err error) {

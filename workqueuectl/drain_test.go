@@ -1,0 +1,46 @@
+package workqueuectl_test
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodekit/nodekit/workqueuectl"
+)
+
+func TestDrainWaitsForTheInitialList(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		informer := r.watchSelf(options{}, succeed)
+		soon, cancel := context.WithTimeout(r.Context(), time.Second)
+		defer cancel()
+		wantError(r.T, r.Drain(soon), "initial list")
+		time.AfterFunc(time.Second, func() {
+			informer.OnAdd(pod("a", "A", 1), true)
+			close(informer.synced)
+		})
+		r.check(r.Drain(r.Context()))
+		r.wantCalls("a")
+	})
+}
+
+func TestAnEventBehindOneThatEndsInTheGraceIsLeftOver(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		informer, results := newInformer(), make(chan error)
+		var err error
+		r.Controller, err = workqueuectl.ForObjects("test", informer, workqueuectl.Handler[*corev1.Pod]{
+			Deleted: func(context.Context, *corev1.Pod) error { return <-results },
+		}, options{ShutdownGrace: time.Minute})
+		r.check(err)
+		r.start()
+		informer.OnUpdate(pod("a", "A", 1), pod("a", "B", 2))
+		informer.list()
+		r.cancel()
+		synctest.Wait()
+		results <- nil
+		r.stop()
+		wantError(r.T, r.Drain(r.Context()), "1 queued")
+	})
+}
