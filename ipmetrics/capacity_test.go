@@ -109,6 +109,7 @@ func TestAnotherNetworkNeverGetsTheNodesCapacityEvenWhenEmpty(t *testing.T) {
 	f.remove("10.0.0.2")
 	s := f.await("only the other address", func(s Snapshot) bool { return s.IPv4.Releases == 1 })
 	wantUnknown(t, "IPv6 capacity", s.IPv6.Capacity)
+	equal(t, "outside, since this was the pods' network", s.IPv4.Outside, 1)
 	f.remove("192.168.0.2")
 	s = f.awaitUsed(0, 0)
 	wantUnknown(t, "IPv4 capacity", s.IPv4.Capacity)

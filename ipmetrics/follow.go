@@ -49,7 +49,9 @@ func (f *follower) run(ctx context.Context, scanned func()) error {
 		if reason == reasonStart {
 			scanned()
 		}
-		alarm.Set(began.Add(f.period()))
+		if reason != reasonEmptied || f.watch == nil { // that scan stands in for no other
+			alarm.Set(began.Add(f.period()))
+		}
 	}
 	return nil
 }
@@ -140,6 +142,9 @@ func (f *follower) followEvents(ctx context.Context, alarm *clock.Alarm) scanRea
 // apply takes one event, and says whether it calls for a scan.
 func (f *follower) apply(event fsnotify.Event) (reason scanReason, due bool) {
 	if _, aboveUs := cutFolder(f.dir, event.Name); aboveUs || event.Name == f.dir {
+		if event.Op == fsnotify.Chmod {
+			return reasonChmod, true
+		}
 		return reasonFolder, event.Op != fsnotify.Write // off Linux, any change inside is a Write
 	}
 	name, inside := cutFolder(event.Name, f.dir)

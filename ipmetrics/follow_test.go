@@ -24,7 +24,7 @@ func TestAllocationsNeedNoRescan(t *testing.T) {
 	equal(t, "used, allocations, reuses, read errors",
 		[]uint64{s.IPv4.Used, s.IPv4.Allocations, s.IPv4.Reuse.Count, s.ReadErrors}, []uint64{1, 200, 199, 0})
 	equal(t, "rescans", s.Rescans, map[string]uint64{
-		"start": 1, "periodic": 0, "poll": 0, "emptied": 0, "folder": 0, "overflow": 0, "watch_error": 0,
+		"start": 1, "periodic": 0, "poll": 0, "emptied": 0, "chmod": 0, "folder": 0, "overflow": 0, "watch_error": 0,
 	})
 	f.wantLogs()
 }
@@ -201,4 +201,29 @@ func TestAFailedWatchIsReplaced(t *testing.T) {
 	must(t, (<-watchers).Remove(f.dir))
 	f.fake.Step(rescanPeriod)
 	f.wantWatched()
+}
+
+func TestAFolderThatKeepsEmptyingCountsEachAllocationOnce(t *testing.T) {
+	f := newFixture(t)
+	f.allocate("first", "10.0.0.2")
+	f.watch(Options{})
+	const rounds = 1000
+	for range rounds {
+		f.remove("10.0.0.2")
+		f.allocate("next", "10.0.0.2")
+	}
+	s := f.await("every event", func(s Snapshot) bool { return s.IPv4.Reuse.Count == rounds })
+	equal(t, "allocations", s.IPv4.Allocations, rounds)
+	equal(t, "releases", s.IPv4.Releases, rounds)
+}
+
+func TestAChmodOfTheFolderKeepsTheReleaseTimes(t *testing.T) {
+	f := newFixture(t)
+	f.allocate("a", "10.0.0.2", "10.0.0.3")
+	f.watch(Options{})
+	f.remove("10.0.0.2")
+	must(t, os.Chmod(f.dir, 0o750))
+	f.await("a rescan", func(s Snapshot) bool { return s.Rescans["chmod"] > 0 })
+	f.allocate("b", "10.0.0.2")
+	f.await("the reuse", func(s Snapshot) bool { return s.IPv4.Reuse.Count == 1 })
 }

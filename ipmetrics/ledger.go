@@ -26,7 +26,7 @@ type file struct {
 // A holding counts one owner's addresses.
 type holding struct {
 	addresses [2]uint64
-	changed   time.Time
+	changed   time.Time // when it last gained or lost a family
 }
 
 func newLedger(size int) ledger {
@@ -64,8 +64,9 @@ func (l *ledger) hold(addr netip.Addr, c content, now time.Time) {
 		h = new(holding)
 		l.owners[c.owner] = h
 	}
-	h.addresses[familyOf(addr)]++
-	h.changed = now
+	if h.addresses[familyOf(addr)]++; h.addresses[familyOf(addr)] == 1 {
+		h.changed = now
+	}
 }
 
 func (l *ledger) letGo(addr netip.Addr, c content, now time.Time) {
@@ -73,8 +74,9 @@ func (l *ledger) letGo(addr netip.Addr, c content, now time.Time) {
 		return
 	}
 	h := l.owners[c.owner]
-	h.addresses[familyOf(addr)]--
-	h.changed = now
+	if h.addresses[familyOf(addr)]--; h.addresses[familyOf(addr)] == 0 {
+		h.changed = now
+	}
 	if h.addresses == [2]uint64{} {
 		delete(l.owners, c.owner)
 	}
@@ -97,24 +99,43 @@ func (l *ledger) countFiles(s *Snapshot, now time.Time) {
 // countOwners fills in the figures that owners give. It follows countFiles.
 func (l *ledger) countOwners(s *Snapshot, dualStack bool, now time.Time) {
 	settled := now.Add(-settleTime)
+	anySurplus := false
 	for _, h := range l.owners {
 		if h.addresses[ipv4] > 0 && h.addresses[ipv6] > 0 {
 			s.DualStackOwners++
 		}
-		if h.changed.After(settled) {
-			continue
-		}
 		for _, f := range families {
-			if n := h.addresses[f]; n > 0 {
-				s.usage(f).Surplus += n - 1
-			} else if dualStack {
+			anySurplus = anySurplus || h.addresses[f] > 1
+			if dualStack && h.addresses[f] == 0 && !h.changed.After(settled) {
 				s.usage(f).OwnersWithout++
 			}
 		}
+	}
+	if anySurplus {
+		l.countSurplus(s, settled)
 	}
 	for _, f := range families {
 		// Each unreadable file may be the one that an owner seems to lack.
 		usage := s.usage(f)
 		usage.OwnersWithout -= min(usage.OwnersWithout, usage.Unreadable)
+	}
+}
+
+// countSurplus lets each file settle by itself, or an owner that keeps gaining
+// addresses would never show.
+func (l *ledger) countSurplus(s *Snapshot, settled time.Time) {
+	type share struct {
+		owner  Owner
+		family family
+	}
+	held := map[share]bool{}
+	for addr, f := range l.files {
+		if f.hasOwner() && !f.changed.After(settled) {
+			key := share{f.owner, familyOf(addr)}
+			if held[key] {
+				s.usage(key.family).Surplus++
+			}
+			held[key] = true
+		}
 	}
 }

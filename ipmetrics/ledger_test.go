@@ -110,3 +110,18 @@ func TestOneFamilyIsAFaultOnlyOnADualStackNetwork(t *testing.T) {
 		})
 	}
 }
+
+func TestAnOwnerThatKeepsGainingAddressesShowsItsFaults(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
+		f.allocate("a", "10.0.0.2")
+		f.poll(Options{DualStack: true})
+		var s Snapshot
+		for i := range 10 {
+			f.allocate("a", fmt.Sprint("10.0.0.", 3+i))
+			s = f.after(6 * time.Second)
+		}
+		equal(t, "surplus", s.IPv4.Surplus, 9)
+		equal(t, "owners without IPv6", s.IPv6.OwnersWithout, 1)
+	})
+}

@@ -13,12 +13,13 @@ const (
 	reasonPeriodic              // beside a watch, for changes that raise no event
 	reasonPoll                  // instead of a watch
 	reasonEmptied               // the last address went, so the markers matter
+	reasonChmod                 // the mode or times of the folder, or of one above it, changed
 	reasonFolder                // the folder, or one above it, came, went or changed
 	reasonOverflow              // the kernel dropped events
 	reasonWatchError            // the watch failed in another way
 )
 
-var reasonNames = [...]string{"start", "periodic", "poll", "emptied", "folder", "overflow", "watch_error"}
+var reasonNames = [...]string{"start", "periodic", "poll", "emptied", "chmod", "folder", "overflow", "watch_error"}
 
 func (r scanReason) losesEvents() bool { return r >= reasonFolder }
 
@@ -53,6 +54,13 @@ func (s *state) scanned(result scanResult, now time.Time) {
 		return
 	}
 
+	if result.reason == reasonEmptied && result.sinceLast == gapWatched {
+		// Only the markers: these scans can be frequent, and the files that come and go
+		// between two would be counted again when their events arrive.
+		s.lastReserved = result.lastReserved
+		s.checkPrimary()
+		return
+	}
 	s.goodScans++
 	if s.goodScans == 1 {
 		s.ledger = newLedger(len(result.files))

@@ -21,7 +21,7 @@ type Snapshot struct {
 	// Watching is true while changes are seen as they happen, and not by polling.
 	Watching bool
 	// Rescans counts scans of the whole folder by reason: "start", "periodic",
-	// "poll", "emptied", "folder", "overflow" and "watch_error".
+	// "poll", "emptied", "chmod", "folder", "overflow" and "watch_error".
 	Rescans map[string]uint64
 	// ReadErrors counts failed reads of the folder or of an address's file.
 	ReadErrors uint64
@@ -112,11 +112,14 @@ func (s *state) snapshot(now time.Time) Snapshot {
 	if !s.watching {
 		seen = s.asOf
 	}
+	s.countFiles(&snap, seen)
 	ranges := s.pool
 	if ranges.foreignTo(s.addresses()) {
 		ranges = pool{}
+		if s.primary && len(s.pool.ranges) > 0 { // for a secondary network that is no fault
+			snap.IPv4.Outside, snap.IPv6.Outside = snap.IPv4.Used, snap.IPv6.Used
+		}
 	}
-	s.countFiles(&snap, seen)
 	s.countOwners(&snap, s.dualStack || ranges.dualStack(), seen)
 	ranges.count(&snap, &s.ledger)
 	if s.primary && s.claims.current(now) {

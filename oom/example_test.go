@@ -22,23 +22,27 @@ func newClientset() kubernetes.Interface {
 
 // An agent with no informers has the Observer follow the pods of its node.
 func ExampleObserver_Run() {
-	clientset := newClientset()
-	ctx, stop := context.WithCancel(context.Background())
+	watchNode := func(ctx context.Context, clientset kubernetes.Interface, handle func(oom.Record)) error {
+		observer, err := oom.New(oom.Options{Since: time.Now().Add(-time.Hour)})
+		if err != nil {
+			return err
+		}
+		result := make(chan error, 1)
+		go func() { result <- observer.Run(ctx, clientset.CoreV1(), oom.Scope{Node: "node-a"}) }()
 
-	observer, err := oom.New(oom.Options{Since: time.Now().Add(-time.Hour)})
-	if err != nil {
-		log.Fatal(err)
+		// This loop ends when Run has returned.
+		for record := range observer.Records(context.WithoutCancel(ctx)) {
+			handle(record)
+		}
+		return <-result
 	}
-	result := make(chan error, 1)
-	go func() { result <- observer.Run(ctx, clientset.CoreV1(), oom.Scope{Node: "node-a"}) }()
 
-	// This loop ends when Run has returned.
-	for record := range observer.Records(context.WithoutCancel(ctx)) {
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	fmt.Println(watchNode(ctx, newClientset(), func(record oom.Record) {
 		fmt.Println(record.Kind, record.Pod, record.Container, record.LimitBytes)
 		stop()
-	}
-	stop()
-	fmt.Println(<-result)
+	}))
 	// Output:
 	// OOMKilled web-0 app 134217728
 	// <nil>

@@ -10,7 +10,7 @@ import (
 func (o *Observer) Remembered() int {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	count := len(maps.Collect(o.seen.evicted.all))
+	count := len(maps.Collect(o.seen.evicted.all)) + len(maps.Collect(o.seen.killed.all))
 	for _, history := range o.seen.departed.all {
 		count += 1 + len(history.kills)
 	}

@@ -108,10 +108,12 @@ func TestATombstoneCanRevealAKill(t *testing.T) {
 	equal(t, podsOf(drain(observer)), []string{"a"})
 }
 
-func TestAPodThatBrieflyLeavesTheSelectionRepeatsNothing(t *testing.T) {
-	observer, pod := newObserver(t, oom.Options{}), oomcase.Killed(newPod("a"), noon)
+func TestAPodThatLeavesTheSelectionForAnHourRepeatsNothing(t *testing.T) {
+	clk := clocktest.NewFake(noon)
+	observer, pod := newObserver(t, oom.Options{Clock: clk}), oomcase.Killed(newPod("a"), noon)
 	observer.OnAdd(pod, false)
 	observer.OnDelete(pod)
+	clk.Step(time.Hour)
 	observer.OnAdd(pod, false)
 	only(t, drain(observer))
 }

@@ -55,8 +55,8 @@ func (o *Observer) Run(ctx context.Context, client Client, scope Scope) error {
 	return nil
 }
 
-// HasSynced reports whether Run has read the history and is watching. Whatever
-// happens from then on is reported.
+// HasSynced reports whether Run has read the history and begun to watch. Whatever
+// happens from then on, until Run returns, is reported.
 func (o *Observer) HasSynced() bool { return o.synced.Load() }
 
 // A run is the state of one call of Run.

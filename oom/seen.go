@@ -17,6 +17,8 @@ type seen struct {
 	live  index.Table[podKey, podHistory]
 	// departed bridges the lag between the watches of pods and of Events.
 	departed fading[podKey, *podHistory]
+	// killed is for a pod that only left the selection, and may come back.
+	killed fading[podKey, []killMark]
 	// evicted outlasts a pod by the time for which the API server keeps an Event.
 	evicted fading[podKey, struct{}]
 }
@@ -32,6 +34,7 @@ func newSeen() *seen {
 		keys:     index.NewHasher[podKey](),
 		names:    index.NewHasher[string](),
 		departed: fading[podKey, *podHistory]{period: 2 * time.Minute, limit: 2_000},
+		killed:   fading[podKey, []killMark]{period: time.Hour, limit: 2_000},
 		evicted:  fading[podKey, struct{}]{period: time.Hour, limit: 50_000},
 	}
 }
@@ -82,6 +85,9 @@ func (s *seen) release(key podKey, now time.Time) {
 	s.live.Remove(hash, entry)
 	s.live.Shrink()
 	s.departed.put(key, &entry.Value)
+	if len(entry.Value.kills) > 0 {
+		s.killed.put(key, entry.Value.kills)
+	}
 	if entry.Value.evicted {
 		s.evicted.put(key, struct{}{})
 	}
@@ -93,9 +99,7 @@ func (s *seen) hold(key podKey) *podHistory {
 	entry := s.live.Find(hash, key)
 	if entry == nil {
 		entry = &index.Entry[podKey, podHistory]{Key: key}
-		if history, ok := s.departed.get(key); ok { // it had only left the selection
-			entry.Value.kills = history.kills
-		}
+		entry.Value.kills, _ = s.killed.get(key)
 		_, entry.Value.evicted = s.evicted.get(key)
 		s.live.Insert(hash, entry)
 	}
@@ -113,6 +117,7 @@ func (s *seen) find(key podKey) *podHistory {
 
 func (s *seen) age(now time.Time) {
 	s.departed.age(now)
+	s.killed.age(now)
 	s.evicted.age(now)
 }
 
