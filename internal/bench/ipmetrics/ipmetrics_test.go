@@ -56,8 +56,8 @@ func await(ready func() bool) {
 	}
 }
 
-// BenchmarkAllocateAndRelease gives the CPU time of the process that watches.
-func BenchmarkAllocateAndRelease(b *testing.B) {
+// BenchmarkIPAllocateAndRelease gives the CPU time of the process that watches.
+func BenchmarkIPAllocateAndRelease(b *testing.B) {
 	onStores(b, func(b *testing.B, dir string, _ int) {
 		b.Helper()
 		b.Run("impl=nodekit", func(b *testing.B) {
@@ -109,7 +109,7 @@ func cpuTime(b *testing.B) time.Duration {
 	return time.Duration(now.Nano())
 }
 
-func BenchmarkNew(b *testing.B) {
+func BenchmarkIPNew(b *testing.B) {
 	onStores(b, func(b *testing.B, dir string, _ int) {
 		b.Helper()
 		for b.Loop() {
@@ -118,9 +118,9 @@ func BenchmarkNew(b *testing.B) {
 	})
 }
 
-// BenchmarkFirstScan times a watch and a scan, up to the first figures. It leaves
+// BenchmarkIPFirstScan times a watch and a scan, up to the first figures. It leaves
 // out the end of the watch, for which the kernel waits some milliseconds.
-func BenchmarkFirstScan(b *testing.B) {
+func BenchmarkIPFirstScan(b *testing.B) {
 	onStores(b, func(b *testing.B, dir string, addresses int) {
 		b.Helper()
 		b.Run("impl=nodekit", func(b *testing.B) {
@@ -181,7 +181,7 @@ func startWithPods(b *testing.B, dir string, addresses int) *ipmetrics.Collector
 	return collector
 }
 
-func BenchmarkScrape(b *testing.B) {
+func BenchmarkIPScrape(b *testing.B) {
 	onStores(b, func(b *testing.B, dir string, addresses int) {
 		b.Helper()
 		collector := startWithPods(b, dir, addresses)
@@ -202,7 +202,7 @@ func gather(b *testing.B, collector prometheus.Collector) {
 	}
 }
 
-func BenchmarkSnapshot(b *testing.B) {
+func BenchmarkIPSnapshot(b *testing.B) {
 	onStores(b, func(b *testing.B, dir string, addresses int) {
 		b.Helper()
 		collector := startWithPods(b, dir, addresses)
@@ -212,7 +212,7 @@ func BenchmarkSnapshot(b *testing.B) {
 	})
 }
 
-func BenchmarkNetworks(b *testing.B) {
+func BenchmarkIPNetworks(b *testing.B) {
 	for _, networks := range []int{3, 30} {
 		b.Run(fmt.Sprintf("networks=%d", networks), func(b *testing.B) {
 			dataDir := b.TempDir()

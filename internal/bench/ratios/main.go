@@ -130,8 +130,9 @@ func format(value float64, unit string) string {
 		return ""
 	}
 	value, _ = strconv.ParseFloat(strconv.FormatFloat(value, 'g', 3, 64), 64)
-	if before, after, isTime := strings.Cut(unit, "sec"); isTime { // benchfmt turns ns into sec
-		return before + time.Duration(math.Round(value*1e9)).String() + strings.TrimSuffix(after, "/op")
+	if kind, per, isTime := strings.Cut(unit, "sec"); isTime { // benchfmt turns ns into sec
+		duration := time.Duration(math.Round(value * 1e9))
+		return strings.TrimSpace(duration.String() + strings.TrimSuffix(per, "/op") + " " + strings.TrimSuffix(kind, "-"))
 	}
 	return strings.TrimSpace(strconv.FormatFloat(value, 'f', -1, 64) + " " + unit)
 }

@@ -13,12 +13,14 @@ BenchmarkAdd/keys=10/impl=nodekit-2   	100	 20 ns/op	0 B/op	0 allocs/op
 BenchmarkAdd/keys=10/impl=nodekit-2   	100	900 ns/op	0 B/op	0 allocs/op
 BenchmarkHeld/impl=nodekit-2          	1	  7 ns/op	30 B/key
 BenchmarkHeld/impl=client-go-2        	1	  7 ns/op	90 B/key
+BenchmarkBusy-2                       	1	  7 ns/op	5000 cpu-ns/op
 BenchmarkAlone-2                      	1	  1234567 ns/op
 `))
 	want := `| Workload | nodekit | Allocations | Peer | Peer's figure | Ratio |
 |---|--:|--:|---|--:|--:|
 | Add keys=10 | 20ns | 0 | client-go | 50ns | 2.5x |
 | Held | 30 B/key |  | client-go | 90 B/key | 3x |
+| Busy | 5µs cpu |  | | | |
 | Alone | 1.23ms |  | | | |
 `
 	if got != want || err != nil {
