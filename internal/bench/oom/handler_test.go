@@ -30,9 +30,9 @@ func compare(b *testing.B, workload func(b *testing.B, handler cache.ResourceEve
 			}
 		})
 	})
-	b.Run("impl=baseline", func(b *testing.B) {
-		handler := newBaseline()
-		workload(b, handler, func() { <-handler })
+	b.Run("impl=autoscaler", func(b *testing.B) {
+		handler := newAutoscaler()
+		workload(b, handler, handler.take)
 	})
 }
 
@@ -128,7 +128,7 @@ func BenchmarkOOMEvictionEventToRecord(b *testing.B) {
 	})
 }
 
-// The baseline ignores adds and deletes, so there is nothing to compare with.
+// The autoscaler ignores adds and deletes, so there is nothing to compare with.
 func BenchmarkOOMAddAndDelete(b *testing.B) {
 	bySize(b, func(b *testing.B, pods []*corev1.Pod) {
 		b.Helper()

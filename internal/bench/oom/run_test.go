@@ -89,16 +89,16 @@ func withRun(tb testing.TB, c cluster) (take, stop func()) {
 	return take, func() { cancel(); running.Wait() }
 }
 
-// withInformer is a plain informer, with the baseline as its handler.
+// withInformer is a plain informer, with the autoscaler's observer as its handler.
 func withInformer(tb testing.TB, c cluster) (take, stop func()) {
 	tb.Helper()
-	handler, factory := newBaseline(), informers.NewSharedInformerFactory(c, 0)
+	handler, factory := newAutoscaler(), informers.NewSharedInformerFactory(c, 0)
 	registration, err := factory.Core().V1().Pods().Informer().AddEventHandler(handler)
 	check(tb, err)
 	ctx, cancel := context.WithCancel(tb.Context())
 	factory.Start(ctx.Done())
 	awaitSync(tb, registration.HasSynced)
-	return func() { <-handler }, func() { cancel(); factory.Shutdown() }
+	return handler.take, func() { cancel(); factory.Shutdown() }
 }
 
 func awaitSync(tb testing.TB, synced func() bool) {
