@@ -124,24 +124,23 @@ func BenchmarkIPFirstScan(b *testing.B) {
 	onStores(b, func(b *testing.B, dir string, addresses int) {
 		b.Helper()
 		b.Run("impl=nodekit", func(b *testing.B) {
-			timeScans(b, addresses, func() (used int, took time.Duration) {
+			timeScans(b, addresses, func(begin func()) (used int, stop func()) {
 				clock := clocktest.NewFake(time.Now())
 				collector := newCollector(b, dir, ipmetrics.Options{Clock: clock})
-				began := time.Now()
-				defer start(b, collector)()
+				begin()
+				stop = start(b, collector)
 				check(b, clock.BlockUntil(b.Context(), 1)) // the next scan is scheduled
-				return int(collector.Snapshot().IPv4.Used), time.Since(began)
+				return int(collector.Snapshot().IPv4.Used), stop
 			})
 		})
 		timePeer := func(b *testing.B, scan func(dir string) (tally, error)) {
 			b.Helper()
-			timeScans(b, addresses, func() (used int, took time.Duration) {
-				began := time.Now()
-				_, stop := onEvents(b, dir, func(fsnotify.Event) {})
-				defer stop()
+			timeScans(b, addresses, func(begin func()) (used int, stop func()) {
+				begin()
+				_, stop = onEvents(b, dir, func(fsnotify.Event) {})
 				t, err := scan(dir)
 				check(b, err)
-				return t.ipv4, time.Since(began)
+				return t.ipv4, stop
 			})
 		}
 		b.Run("impl=rescan", func(b *testing.B) { timePeer(b, rescan) })
@@ -149,16 +148,22 @@ func BenchmarkIPFirstScan(b *testing.B) {
 	})
 }
 
-func timeScans(b *testing.B, addresses int, scan func() (used int, took time.Duration)) {
+// timeScans gives the CPU and elapsed time from scan's call of begin until it returns.
+func timeScans(b *testing.B, addresses int, scan func(begin func()) (used int, stop func())) {
 	b.Helper()
-	var total time.Duration
+	var cpu, wall time.Duration
 	for b.Loop() {
-		used, took := scan()
-		if total += took; used != addresses {
+		var began time.Time
+		var cpuBefore time.Duration
+		used, stop := scan(func() { began, cpuBefore = time.Now(), cpuTime(b) })
+		cpu, wall = cpu+cpuTime(b)-cpuBefore, wall+time.Since(began)
+		stop()
+		if used != addresses {
 			b.Fatalf("found %d of %d addresses", used, addresses)
 		}
 	}
-	b.ReportMetric(float64(total)/float64(b.N), "wall-ns/op")
+	b.ReportMetric(float64(cpu)/float64(b.N), "cpu-ns/op")
+	b.ReportMetric(float64(wall)/float64(b.N), "wall-ns/op")
 }
 
 // startWithPods runs a collector with leak detection, on a node where a pod claims each address.

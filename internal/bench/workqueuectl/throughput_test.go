@@ -34,11 +34,11 @@ func BenchmarkControllerKeysWithMetrics(b *testing.B) {
 // These delays are so short that there is little waiting to time. Most have
 // passed before client-go looks at them, so it needs no timer for those.
 func BenchmarkControllerDelayedAdds(b *testing.B) {
-	againstClientGo(b, workload{workers: []int{4}, delay: 10 * time.Microsecond})
+	againstClientGo(b, workload{workers: []int{1, 16}, delay: 10 * time.Microsecond})
 }
 
 func BenchmarkControllerRetries(b *testing.B) {
-	againstClientGo(b, workload{workers: []int{4}, retry: 10 * time.Microsecond})
+	againstClientGo(b, workload{workers: []int{1, 16}, retry: 10 * time.Microsecond})
 }
 
 // These delays are long enough to be waited for on both sides.
