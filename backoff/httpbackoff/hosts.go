@@ -93,24 +93,23 @@ func (h *Hosts) fail(u *url.URL, raisesAtStart uint64, retryAfter time.Duration)
 // succeed clears a host's delay. A Retry-After stays, since only a request that is
 // older can succeed before it has passed.
 func (h *Hosts) succeed(u *url.URL) {
-	if h.failing.Vacant() {
-		return
+	now := h.failing.Now()
+	h.failing.Delete(h.keyOf(u), func(s *host) (keep bool) {
+		s.failures, s.freeAt = 0, min(s.freeAt, now)
+		return s.notBefore > now
+	})
+}
+
+// find spares most requests the key and the lock, since no host is failing.
+func (h *Hosts) find(u *url.URL) (s host, failing bool) {
+	if u == nil || h.failing.Vacant() {
+		return host{}, false
 	}
-	k := h.keyOf(u)
-	if _, failing := h.failing.Get(k); failing {
-		now := h.failing.Now()
-		h.failing.Delete(k, func(s *host) (keep bool) {
-			s.failures, s.freeAt = 0, min(s.freeAt, now)
-			return s.notBefore > now
-		})
-	}
+	return h.failing.Get(h.keyOf(u))
 }
 
 func (h *Hosts) remaining(u *url.URL) time.Duration {
-	if h.failing.Vacant() {
-		return 0
-	}
-	s, failing := h.failing.Get(h.keyOf(u))
+	s, failing := h.find(u)
 	if !failing {
 		return 0
 	}

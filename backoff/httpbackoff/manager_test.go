@@ -43,6 +43,27 @@ func TestAnErrorCountsUnlessTheCallerCausedIt(t *testing.T) {
 	expectDelay(t, hosts, pods, time.Second)
 }
 
+func TestANilURLIsExemptWhileAHostIsFailing(t *testing.T) {
+	hosts, _ := frozenHosts(t)
+	hosts.UpdateBackoffWithContext(t.Context(), parse(pods), nil, http.StatusBadGateway)
+	for _, code := range []int{http.StatusBadGateway, http.StatusOK} {
+		hosts.UpdateBackoffWithContext(t.Context(), nil, nil, code)
+		if delay := hosts.CalculateBackoffWithContext(t.Context(), nil); delay != 0 {
+			t.Errorf("after a %d: got %v, want no delay", code, delay)
+		}
+	}
+	expectDelay(t, hosts, pods, time.Second)
+}
+
+func TestASuccessForALeaseLeavesTheHostsDelay(t *testing.T) {
+	hosts, _ := frozenHosts(t)
+	lease := parse(pods)
+	lease.Path = "/apis/coordination.k8s.io/v1/namespaces/a/leases/b"
+	hosts.UpdateBackoffWithContext(t.Context(), parse(pods), nil, http.StatusBadGateway)
+	hosts.UpdateBackoffWithContext(t.Context(), lease, nil, http.StatusOK)
+	expectDelay(t, hosts, pods, time.Second)
+}
+
 func TestAHostStartsOverAfterAQuietTime(t *testing.T) {
 	hosts, clk := frozenHosts(t)
 	for _, step := range []struct{ quiet, want time.Duration }{{0, time.Second}, {2 * time.Minute, 2 * time.Second}, {2*time.Minute + 1, time.Second}} {

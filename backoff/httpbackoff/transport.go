@@ -44,7 +44,9 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	case isFailure(response.StatusCode):
 		h.fail(u, raises, h.retryAfter(response.Header))
 	default:
-		h.succeed(u)
+		if _, failing := h.find(u); failing {
+			h.succeed(u)
+		}
 	}
 	return response, err
 }
