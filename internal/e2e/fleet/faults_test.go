@@ -62,14 +62,14 @@ func (f *fleet) faults(t *testing.T) []fault {
 	refuse := func() func() { return proxy.Refuse(t) }
 
 	return []fault{
-		{"cut connections", inject(nil, heal), briefly, everyone, func(r request) bool { return r.verb == "watch" }},
+		{"cut connections", inject(nil, heal), briefly, everyone, reconnects},
 		{"delay", inject(testbed.Delay(delay), heal), briefly, everyone, func(r request) bool { return r.status == http.StatusOK && r.waited() >= delay }},
 		{"lost answers", onWrites(loseAnswer), briefly, writers, func(r request) bool { return r.err != nil }},
 		{"500 to writes", onWrites(fail), briefly, writers, answered(http.StatusInternalServerError)},
 		{"429", inject(throttle, heal), briefly, everyone, answered(http.StatusTooManyRequests)},
 		{"hang", inject(testbed.Hang, healAndCut), briefly, everyone, func(r request) bool { return r.status == 0 && r.waited() >= hangTime }},
 		{"500", inject(fail, heal), 0, everyone, answered(http.StatusInternalServerError)},
-		{"restart", restart, 0, everyone, func(r request) bool { return r.status >= http.StatusTooManyRequests }},
+		{"restart", restart, 0, everyone, reconnects},
 		{"expired watches", inject(testbed.ExpireWatches, heal), briefly, listers, func(r request) bool {
 			return r.verb == "list" && r.resource != "events" && r.status == http.StatusOK
 		}},
@@ -80,6 +80,10 @@ func (f *fleet) faults(t *testing.T) []fault {
 func outageTime() time.Duration {
 	return cmp.Or(*outage, min(time.Duration(*size)*120*time.Millisecond, 2*time.Minute))
 }
+
+// reconnects shows that a client lost its watch. It need not meet a failure: an
+// informer can reach the server as that stops, and then sleep until it is back.
+func reconnects(r request) bool { return r.verb == "watch" || r.verb == "list" }
 
 func answered(status int) func(request) bool {
 	return func(r request) bool { return r.status == status }
