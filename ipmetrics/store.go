@@ -66,10 +66,9 @@ func parseOwner(data []byte) (Owner, error) {
 		return Owner{}, errNotText
 	}
 	text := strings.TrimFunc(string(data), isPadding)
-	if end := strings.IndexAny(text, "\r\n"); end >= 0 {
-		return Owner{strings.TrimFunc(text[:end], isPadding), strings.TrimFunc(text[end:], isPadding)}, nil
-	}
-	return Owner{ContainerID: text}, nil
+	id, _, _ := strings.Cut(text, "\r") // two cuts are faster than IndexAny
+	id, _, _ = strings.Cut(id, "\n")
+	return Owner{strings.TrimFunc(id, isPadding), strings.TrimFunc(text[len(id):], isPadding)}, nil
 }
 
 func isPadding(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' }
