@@ -39,6 +39,8 @@ type node struct {
 
 func TestAWeekOfChurnGrowsNoComponent(t *testing.T) {
 	const podsADay, settled = 24 * 12, 3 // days, since a metric's series lasts up to two
+	// With more CPUs, the runtime's own threads and caches would grow the heap.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	synctest.Test(t, func(t *testing.T) {
 		n := startNode(t)
 		var heap, goroutines int
