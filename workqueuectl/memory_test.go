@@ -81,6 +81,7 @@ func TestInTheSteadyStateAKeyAllocatesNothing(t *testing.T) {
 }
 
 func TestAWeekOfChurnGrowsNothing(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // or the runtime's caches for each CPU count as growth
 	inBubble(t, func(r *rig) {
 		fake, informer := clocktest.NewFake(time.Now()), newInformer()
 		handle := func(_ context.Context, p *corev1.Pod) error {
