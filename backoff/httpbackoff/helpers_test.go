@@ -13,7 +13,10 @@ import (
 	"github.com/nodekit/nodekit/backoff/httpbackoff"
 )
 
-const pods = "https://cluster.example:6443/api/v1/pods"
+const (
+	pods  = "https://cluster.example:6443/api/v1/pods"
+	lease = "/apis/coordination.k8s.io/v1/namespaces/a/leases/b"
+)
 
 var exact = backoff.Policy{Initial: time.Second, Max: time.Minute, Jitter: backoff.NoJitter}
 

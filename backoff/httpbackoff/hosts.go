@@ -93,6 +93,9 @@ func (h *Hosts) fail(u *url.URL, raisesAtStart uint64, retryAfter time.Duration)
 // succeed clears a host's delay. A Retry-After stays, since only a request that is
 // older can succeed before it has passed.
 func (h *Hosts) succeed(u *url.URL) {
+	if _, failing := h.find(u); !failing {
+		return
+	}
 	now := h.failing.Now()
 	h.failing.Delete(h.keyOf(u), func(s *host) (keep bool) {
 		s.failures, s.freeAt = 0, min(s.freeAt, now)

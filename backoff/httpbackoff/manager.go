@@ -14,16 +14,13 @@ import (
 // the request began and sees no headers, so each failure raises the delay and
 // Retry-After is left to client-go. [Hosts.Wrap] has neither limit.
 func (h *Hosts) UpdateBackoffWithContext(ctx context.Context, u *url.URL, err error, code int) {
-	switch unanswered := err != nil && code == 0; {
-	case unanswered && endedByCaller(ctx, err):
-	case unanswered || isFailure(code):
-		if !h.exempts(ctx, u) {
-			h.fail(u, unknownStart, 0)
-		}
+	unanswered := err != nil && code == 0
+	switch failed := unanswered || isFailure(code); {
+	case !failed && h.failing.Vacant(), h.exempts(ctx, u), unanswered && endedByCaller(ctx, err):
+	case failed:
+		h.fail(u, unknownStart, 0)
 	default:
-		if _, failing := h.find(u); failing && !h.exempts(ctx, u) {
-			h.succeed(u)
-		}
+		h.succeed(u)
 	}
 }
 

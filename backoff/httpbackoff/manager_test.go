@@ -57,10 +57,10 @@ func TestANilURLIsExemptWhileAHostIsFailing(t *testing.T) {
 
 func TestASuccessForALeaseLeavesTheHostsDelay(t *testing.T) {
 	hosts, _ := frozenHosts(t)
-	lease := parse(pods)
-	lease.Path = "/apis/coordination.k8s.io/v1/namespaces/a/leases/b"
+	leaseURL := parse(pods)
+	leaseURL.Path = lease
 	hosts.UpdateBackoffWithContext(t.Context(), parse(pods), nil, http.StatusBadGateway)
-	hosts.UpdateBackoffWithContext(t.Context(), lease, nil, http.StatusOK)
+	hosts.UpdateBackoffWithContext(t.Context(), leaseURL, nil, http.StatusOK)
 	expectDelay(t, hosts, pods, time.Second)
 }
 

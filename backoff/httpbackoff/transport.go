@@ -44,9 +44,7 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	case isFailure(response.StatusCode):
 		h.fail(u, raises, h.retryAfter(response.Header))
 	default:
-		if _, failing := h.find(u); failing {
-			h.succeed(u)
-		}
+		h.succeed(u)
 	}
 	return response, err
 }

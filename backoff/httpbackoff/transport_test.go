@@ -160,7 +160,6 @@ func TestAWaitEndsWithItsContextAndClosesTheBody(t *testing.T) {
 }
 
 func TestExemptRequestsNeitherWaitNorCount(t *testing.T) {
-	const lease = "/apis/coordination.k8s.io/v1/namespaces/a/leases/b"
 	for _, path := range []string{lease, "/k8s/clusters/c1" + lease, "/healthz"} {
 		synctest.Test(t, func(t *testing.T) {
 			hosts := newHosts(t, httpbackoff.Options{Policy: exact, Exempt: func(r *http.Request) bool { return r.URL.Path == "/healthz" }})
