@@ -15,12 +15,12 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 	"github.com/prometheus/client_golang/prometheus"
-	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/fake"
 
 	"github.com/nodekit/nodekit/clock/clocktest"
+	"github.com/nodekit/nodekit/internal/bench"
 	"github.com/nodekit/nodekit/ipmetrics"
 )
 
@@ -92,21 +92,14 @@ func churn(b *testing.B, dir string, releases func() uint64) {
 	plugin := startPlugin(b, dir)
 	runtime.GC()
 	b.ResetTimer()
-	before := cpuTime(b)
+	before := bench.CPUTime(b)
 	plugin(b.N)
-	after := cpuTime(b)
-	for ; releases() < uint64(b.N); after = cpuTime(b) {
+	after := bench.CPUTime(b)
+	for ; releases() < uint64(b.N); after = bench.CPUTime(b) {
 		time.Sleep(5 * time.Millisecond)
 	}
 	b.StopTimer()
 	b.ReportMetric(float64(after-before)/float64(b.N), "cpu-ns/op")
-}
-
-func cpuTime(b *testing.B) time.Duration {
-	b.Helper()
-	var now unix.Timespec
-	check(b, unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &now))
-	return time.Duration(now.Nano())
 }
 
 func BenchmarkIPNew(b *testing.B) {
@@ -155,8 +148,8 @@ func timeScans(b *testing.B, addresses int, scan func(begin func()) (used int, s
 	for b.Loop() {
 		var began time.Time
 		var cpuBefore time.Duration
-		used, stop := scan(func() { began, cpuBefore = time.Now(), cpuTime(b) })
-		cpu, wall = cpu+cpuTime(b)-cpuBefore, wall+time.Since(began)
+		used, stop := scan(func() { began, cpuBefore = time.Now(), bench.CPUTime(b) })
+		cpu, wall = cpu+bench.CPUTime(b)-cpuBefore, wall+time.Since(began)
 		stop()
 		if used != addresses {
 			b.Fatalf("found %d of %d addresses", used, addresses)

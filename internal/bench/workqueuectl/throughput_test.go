@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -123,19 +122,12 @@ func inBatches(b *testing.B, size int, batch func(size int)) (cpu time.Duration)
 	}
 	b.ReportAllocs()
 	b.ResetTimer()
-	before := cpuTime(b)
+	before := bench.CPUTime(b)
 	for left := b.N; left > 0; left -= size {
 		batch(min(left, size))
 	}
 	defer b.StopTimer()
-	return cpuTime(b) - before
-}
-
-func cpuTime(b *testing.B) time.Duration {
-	b.Helper()
-	var usage syscall.Rusage
-	check(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+	return bench.CPUTime(b) - before
 }
 
 // A countdown is a handler that tells when a batch is done.
