@@ -15,7 +15,7 @@ import (
 )
 
 func Example() {
-	client := fake.NewClientset(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node-1"}})
+	client := fake.NewClientset(&corev1.Node{Name: "node-1"})
 	ctx, stop := context.WithCancel(context.Background())
 
 	conditions, err := condition.New(client.CoreV1().Nodes(), "node-1", condition.Options{})
@@ -69,7 +69,7 @@ func ExampleCondition_ttl() {
 }
 
 func ExampleOptions_onTransition() {
-	client := fake.NewClientset(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node-1"}})
+	client := fake.NewClientset(&corev1.Node{Name: "node-1"})
 	conditions, err := condition.New(client.CoreV1().Nodes(), "node-1", condition.Options{
 		OnTransition: func(old, cur condition.Condition) {
 			fmt.Printf("%s: %q to %q\n", cur.Type, old.Status, cur.Status)

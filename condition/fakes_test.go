@@ -83,7 +83,7 @@ func newFakeNodes(t *testing.T) fakeNodes {
 }
 
 func (n fakeNodes) create(name string, conditions ...corev1.NodeCondition) {
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}, Status: corev1.NodeStatus{Conditions: conditions}}
+	node := &corev1.Node{Name: name, Status: corev1.NodeStatus{Conditions: conditions}}
 	_, err := n.Create(n.t.Context(), node, metav1.CreateOptions{})
 	equal(n.t, "Create", err, nil)
 	synctest.Wait()
@@ -116,7 +116,7 @@ func TestOnTheFakeClientsetOnlyOurNodeCounts(t *testing.T) {
 		equal(t, "transition time", nodes.stored(disk).LastTransitionTime.Unix(), time.Now().Unix())
 		equal(t, "patches", nodes.patches(), 1)
 
-		_, err := nodes.UpdateStatus(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: nodeName}}, metav1.UpdateOptions{})
+		_, err := nodes.UpdateStatus(t.Context(), &corev1.Node{Name: nodeName}, metav1.UpdateOptions{})
 		r.check(err)
 		synctest.Wait()
 		equal(t, "after an overwrite", nodes.stored(disk).Status, yes)

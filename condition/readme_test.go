@@ -24,7 +24,7 @@ func reportBadDisk(ctx context.Context, client kubernetes.Interface, node string
 }
 
 func TestTheREADMEsExampleSetsItsCondition(t *testing.T) {
-	client := fake.NewClientset(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node-1"}})
+	client := fake.NewClientset(&corev1.Node{Name: "node-1"})
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
 	if err := reportBadDisk(ended, client, "node-1"); err != nil {

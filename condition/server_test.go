@@ -180,8 +180,8 @@ func (s *server) create(conditions ...corev1.NodeCondition) {
 	s.deleteNode()
 	s.locked(func() {
 		s.publish(watch.Added, &corev1.Node{
-			ObjectMeta: metav1.ObjectMeta{Name: nodeName, UID: types.UID(strconv.Itoa(s.version))},
-			Status:     corev1.NodeStatus{Conditions: conditions},
+			Name: nodeName, UID: types.UID(strconv.Itoa(s.version)),
+			Status: corev1.NodeStatus{Conditions: conditions},
 		})
 	})
 }

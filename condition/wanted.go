@@ -126,7 +126,7 @@ func (s *state) add(typ corev1.NodeConditionType) (*entry, error) {
 	if len(s.entries) == maxTypes {
 		return nil, fmt.Errorf("condition: no room for %q: %d types are set or still to be removed", typ, maxTypes)
 	}
-	e := &entry{Condition: Condition{Type: typ}, expiresAt: never, mayAdopt: true}
+	e := &entry{Type: typ, expiresAt: never, mayAdopt: true}
 	i, _ := slices.BinarySearchFunc(s.entries, e, func(a, b *entry) int { return cmp.Compare(a.Type, b.Type) })
 	s.entries = slices.Insert(s.entries, i, e)
 	s.byType[typ] = e

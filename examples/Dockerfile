@@ -1,7 +1,7 @@
 # Builds one example into an image. From the top of the checkout:
 #   docker build -f examples/Dockerfile -t nodekit-nodeagent .
 #   docker build -f examples/Dockerfile -t nodekit-oomwatch --build-arg EXAMPLE=oomwatch .
-FROM golang:1.26 AS build
+FROM golang:1.27 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download

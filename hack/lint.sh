@@ -3,5 +3,5 @@
 set -euo pipefail
 source "$(dirname "$0")/tools.sh"
 
-lint=${GOLANGCI_LINT:-$(conda_tool golangci-lint 'set GOLANGCI_LINT to the path of your own' golangci-lint=2.12.2)}
+lint=${GOLANGCI_LINT:-$(go_tool github.com/golangci/golangci-lint/v2/cmd/golangci-lint v2.16.0)}
 "$lint" run --config "$root/.golangci.yml" "${@:-./...}"

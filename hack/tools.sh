@@ -4,6 +4,14 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 tools=${NODEKIT_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/nodekit}
 
+# go_tool PACKAGE VERSION prints the path of a Go program, which it builds on first use.
+go_tool() {
+	local program=${1##*/}
+	local prefix=$tools/$program-$2
+	[[ -x $prefix/$program ]] || GOBIN=$prefix go install "$1@$2" >&2 || return 1
+	echo "$prefix/$program"
+}
+
 # conda_tool PROGRAM ADVICE PACKAGE=VERSION... prints the path of a program from
 # conda-forge, which it installs on first use.
 conda_tool() {

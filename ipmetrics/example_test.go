@@ -12,7 +12,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/fake"
 
 	"github.com/nodekit/nodekit/clock/clocktest"
@@ -110,11 +109,11 @@ func sampleDataDir() (dir string, remove func()) {
 
 func sampleCluster() *fake.Clientset {
 	return fake.NewClientset(
-		&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node-a"}, Spec: corev1.NodeSpec{PodCIDR: "10.244.0.0/24"}},
+		&corev1.Node{Name: "node-a", Spec: corev1.NodeSpec{PodCIDR: "10.244.0.0/24"}},
 		&corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web"},
-			Spec:       corev1.PodSpec{NodeName: "node-a"},
-			Status:     corev1.PodStatus{Phase: corev1.PodRunning, PodIP: "10.244.0.2"},
+			Namespace: "default", Name: "web",
+			Spec:   corev1.PodSpec{NodeName: "node-a"},
+			Status: corev1.PodStatus{Phase: corev1.PodRunning, PodIP: "10.244.0.2"},
 		},
 	)
 }

@@ -33,7 +33,7 @@ func TestAScanThatOvertakesEventsCountsAndTimesNothingTwice(t *testing.T) {
 	addr, a, b := netip.MustParseAddr("10.0.0.2"), content{owner: Owner{"a", "eth0"}}, content{owner: Owner{"b", "eth0"}}
 	s := newState(pool{}, false)
 	scan := func(now time.Time, files ...addressFile) {
-		s.scanned(scanResult{listing: listing{files: files}, sinceLast: gapWatched, watching: true}, now)
+		s.scanned(scanResult{files: files, sinceLast: gapWatched, watching: true}, now)
 	}
 	scan(epoch, addressFile{addr, a})
 	scan(epoch)

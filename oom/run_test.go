@@ -273,7 +273,7 @@ func TestAKillWhileTheFirstListStartsOverIsNotHistory(t *testing.T) {
 		client.PrependReactor("list", "pods", func(clienttesting.Action) (bool, runtime.Object, error) {
 			switch lists.Add(1) {
 			case 1:
-				return true, &corev1.PodList{ListMeta: metav1.ListMeta{Continue: "more"}, Items: []corev1.Pod{*newPod("a")}}, nil
+				return true, &corev1.PodList{Continue: "more", Items: []corev1.Pod{*newPod("a")}}, nil
 			case 2:
 				return true, nil, apierrors.NewResourceExpired("too old")
 			}

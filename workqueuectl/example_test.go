@@ -96,10 +96,9 @@ func ExampleController_AddAfter() {
 }
 
 func ExampleWatchOwned() {
-	client := fake.NewClientset(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{
+	client := fake.NewClientset(&corev1.Pod{
 		Namespace: "shop", Name: "web-x7k2p",
-		OwnerReferences: []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "web", Controller: new(true)}},
-	}})
+		OwnerReferences: []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "web", Controller: new(true)}}})
 	factory := informers.NewSharedInformerFactory(client, 0)
 	defer factory.Shutdown()
 	replicaSets, pods := factory.Apps().V1().ReplicaSets().Informer(), factory.Core().V1().Pods().Informer()
@@ -122,7 +121,7 @@ func ExampleWatchOwned() {
 }
 
 func ExampleForObjects() {
-	client := fake.NewClientset(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node-a"}})
+	client := fake.NewClientset(&corev1.Node{Name: "node-a"})
 	factory := informers.NewSharedInformerFactory(client, 0)
 	defer factory.Shutdown()
 	nodes := factory.Core().V1().Nodes().Informer()

@@ -282,7 +282,7 @@ func (r *rig) watchSelf(opts options, handle func(context.Context, key) (result,
 }
 
 func pod(name string, uid types.UID, version int) *corev1.Pod {
-	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, UID: uid, ResourceVersion: fmt.Sprint(version)}}
+	return &corev1.Pod{Name: name, UID: uid, ResourceVersion: fmt.Sprint(version)}
 }
 
 func withGeneration(p *corev1.Pod, generation int64) *corev1.Pod {

@@ -217,7 +217,7 @@ func TestAnInformerOfTheWrongTypeFailsRunAndNamesBothTypes(t *testing.T) {
 
 func TestForObjectsWorksOnTheFakeClientsetWhichSetsNoVersions(t *testing.T) {
 	inBubble(t, func(r *rig) {
-		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "A"}}
+		node := &corev1.Node{Name: "a", UID: "A"}
 		client := fake.NewClientset(node)
 		factory := informers.NewSharedInformerFactory(client, time.Minute)
 		forObjects[*corev1.Node](r, factory.Core().V1().Nodes().Informer(), options{}, succeed)

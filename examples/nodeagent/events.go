@@ -44,7 +44,7 @@ func eventWriter(client corev1client.EventsGetter) func(context.Context, oom.Rec
 func eventFor(record oom.Record) *corev1.Event {
 	id, when := sha256.Sum256([]byte(record.ID)), metav1.NewTime(record.Time)
 	event := &corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Namespace: record.Namespace, Name: fmt.Sprintf("oom-%x", id[:12])},
+		Namespace: record.Namespace, Name: fmt.Sprintf("oom-%x", id[:12]),
 		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: record.Namespace, Name: record.Pod, UID: record.PodUID},
 		Source:         corev1.EventSource{Component: "nodeagent", Host: record.Node},
 		Type:           corev1.EventTypeWarning,

@@ -33,7 +33,7 @@ func check(t *testing.T, err error) {
 }
 
 func TestASilentCheckTurnsUnknown(t *testing.T) {
-	nodes := fake.NewClientset(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node-1"}}).CoreV1().Nodes()
+	nodes := fake.NewClientset(&corev1.Node{Name: "node-1"}).CoreV1().Nodes()
 	clk := clocktest.NewFake(time.Now())
 	conditions, err := condition.New(nodes, "node-1", condition.Options{Clock: clk})
 	check(t, err)

@@ -62,7 +62,7 @@ func TestAWeekOfChurnGrowsNoComponent(t *testing.T) {
 func startNode(t *testing.T) *node {
 	t.Helper()
 	n := &node{T: t, clock: clocktest.NewFake(time.Now()), store: t.TempDir(), client: fake.NewSimpleClientset(
-		&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node"}, Spec: corev1.NodeSpec{PodCIDR: "10.0.0.0/24"}})}
+		&corev1.Node{Name: "node", Spec: corev1.NodeSpec{PodCIDR: "10.0.0.0/24"}})}
 	core, registry := n.client.CoreV1(), prometheus.NewRegistry()
 
 	conditions, err := condition.New(core.Nodes(), "node", condition.Options{Clock: n.clock, Registerer: registry, OnTransition: func(_, _ condition.Condition) {}})

@@ -17,11 +17,11 @@ import (
 )
 
 func pod(name, version string) *corev1.Pod {
-	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: name, ResourceVersion: version}}
+	return &corev1.Pod{Namespace: "ns", Name: name, ResourceVersion: version}
 }
 
 func page(version, next string, pods ...*corev1.Pod) *corev1.PodList {
-	list := &corev1.PodList{ListMeta: metav1.ListMeta{ResourceVersion: version, Continue: next}}
+	list := &corev1.PodList{ResourceVersion: version, Continue: next}
 	for _, p := range pods {
 		list.Items = append(list.Items, *p)
 	}

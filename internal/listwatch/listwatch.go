@@ -77,7 +77,7 @@ const requestTimeout = time.Minute
 
 // Run follows source until ctx ends.
 func Run[T Object, V any](ctx context.Context, source Source[T], handler Handler[T, V]) {
-	f := &follower[T, V]{Source: source, store: store[T, V]{handler: handler}, pageSize: firstPageSize}
+	f := &follower[T, V]{Source: source, handler: handler, pageSize: firstPageSize}
 	var pace pacer
 	for ctx.Err() == nil {
 		resumed := f.resourceVersion != ""

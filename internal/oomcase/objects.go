@@ -27,10 +27,8 @@ func Memory(request, limit string) *corev1.ResourceRequirements {
 // is running with a request of 64Mi and a limit of 128Mi.
 func Pod(namespace, name string) *corev1.Pod {
 	return &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: namespace, Name: name, UID: types.UID("uid-" + name),
-			OwnerReferences: []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "web", UID: "uid-web", Controller: new(true)}},
-		},
+		Namespace: namespace, Name: name, UID: types.UID("uid-" + name),
+		OwnerReferences: []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "web", UID: "uid-web", Controller: new(true)}},
 		Spec: corev1.PodSpec{
 			NodeName:   "node-a",
 			Containers: []corev1.Container{{Name: "app", Image: "img.test/app", Resources: *Memory("64Mi", "128Mi")}},
@@ -76,9 +74,9 @@ func Evicted(pod *corev1.Pod, at time.Time) *corev1.Pod {
 // Event returns the kubelet's Event for the eviction that Evicted shows.
 func Event(pod *corev1.Pod, at time.Time) *corev1.Event {
 	return &corev1.Event{
-		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name + ".evicted", Annotations: map[string]string{
+		Namespace: pod.Namespace, Name: pod.Name + ".evicted", Annotations: map[string]string{
 			"starved_resource": "memory", "offending_containers": "app", "offending_containers_usage": "300Mi",
-		}},
+		},
 		InvolvedObject: corev1.ObjectReference{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
 		Reason:         "Evicted",
 		Message:        evictionMessage,

@@ -37,7 +37,7 @@ type Cluster struct {
 }
 
 func newCluster(store string) (*Cluster, error) {
-	clientset := fake.NewClientset(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: Node}, Spec: corev1.NodeSpec{PodCIDRs: []string{podRange}}})
+	clientset := fake.NewClientset(&corev1.Node{Name: Node, Spec: corev1.NodeSpec{PodCIDRs: []string{podRange}}})
 	c := &Cluster{Client: clientset.CoreV1(), IPAMDir: filepath.Join(store, "demo")}
 	clientset.PrependReactor("create", "events", func(clienttesting.Action) (bool, runtime.Object, error) {
 		return c.failEvent.Swap(false), nil, apierrors.NewServiceUnavailable("the server is busy")
@@ -56,7 +56,7 @@ func (c *Cluster) startPods(count int) func(context.Context) error {
 			name, ip := podName(c.pods), address(c.pods)
 			c.pods++
 			_, err := c.Client.Pods(namespace).Create(ctx, &corev1.Pod{
-				ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, UID: types.UID(name)},
+				Namespace: namespace, Name: name, UID: types.UID(name),
 				Spec: corev1.PodSpec{NodeName: Node, Containers: []corev1.Container{{
 					Name: "app", Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("64Mi")}},
 				}}},
