@@ -2,6 +2,7 @@ package backoff
 
 import (
 	"errors"
+	"slices"
 	"time"
 )
 
@@ -15,10 +16,15 @@ func Permanent(err error) error {
 	return permanentError{err}
 }
 
-// IsPermanent reports whether err, or an error that it wraps, came from [Permanent].
+// IsPermanent reports whether err came from [Permanent], or wraps only errors
+// that are permanent. An error with several parts, such as one from errors.Join,
+// is permanent only if all of them are, because a retry may mend the others.
 func IsPermanent(err error) bool {
-	_, ok := errors.AsType[permanentError](err)
-	return ok
+	if _, marked := err.(permanentError); marked { //nolint:errorlint // errors.As would accept any one part
+		return true
+	}
+	parts := partsOf(err)
+	return len(parts) > 0 && !slices.ContainsFunc(parts, func(part error) bool { return !IsPermanent(part) })
 }
 
 // RetryAfter marks err as a failure to retry no sooner than d, even if that is
@@ -34,21 +40,29 @@ func RetryAfter(err error, d time.Duration) error {
 // RetryDelay returns the longest delay that [RetryAfter] gave to err or to the
 // errors that it wraps.
 func RetryDelay(err error) (longest time.Duration, found bool) {
-	if marked, ok := errors.AsType[retryAfterError](err); ok {
+	if marked, ok := err.(retryAfterError); ok { //nolint:errorlint // the loop below visits the wrapped errors
 		longest, found = marked.delay, true
-		for _, cause := range causes(err) {
-			delay, _ := RetryDelay(cause)
-			longest = max(longest, delay)
+	}
+	for _, part := range partsOf(err) {
+		if delay, ok := RetryDelay(part); ok {
+			longest, found = max(longest, delay), true
 		}
 	}
 	return longest, found
 }
 
-func causes(err error) []error {
+// partsOf returns the errors that err wraps directly.
+func partsOf(err error) []error {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		return joined.Unwrap()
 	}
-	return []error{errors.Unwrap(err)}
+	if aggregate, ok := err.(interface{ Errors() []error }); ok { // the Aggregate of k8s.io/apimachinery
+		return aggregate.Errors()
+	}
+	if wrapped := errors.Unwrap(err); wrapped != nil {
+		return []error{wrapped}
+	}
+	return nil
 }
 
 type permanentError struct{ error }

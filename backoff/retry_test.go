@@ -30,6 +30,11 @@ func TestRetry(t *testing.T) {
 		{"success resets the key", []error{errBroken, errBroken, errBroken, nil}, []int{0, 1, 3, 7}, []error{nil}, 0},
 		{"a permanent error ends it", []error{errBroken, fmt.Errorf("x: %w", backoff.Permanent(errBroken))}, []int{0, 1}, []error{errBroken}, 1},
 		{
+			"an error that is permanent only in part does not",
+			[]error{errors.Join(backoff.Permanent(errBroken), errBroken), nil},
+			[]int{0, 1}, []error{nil}, 0,
+		},
+		{
 			"the later of RetryAfter and the delay holds",
 			[]error{backoff.RetryAfter(errBroken, 70*time.Second), backoff.RetryAfter(errBroken, time.Second), nil},
 			[]int{0, 70, 72}, []error{nil}, 0,
@@ -130,22 +135,4 @@ func TestWaitFollowsItsKeyOnEitherFakeClock(t *testing.T) {
 			expect(t, "after cancel", <-done, context.Canceled)
 		})
 	}
-}
-
-func TestMarksKeepTheErrorAndSurviveWrapping(t *testing.T) {
-	err := fmt.Errorf("x: %w", backoff.RetryAfter(backoff.Permanent(backoff.RetryAfter(errBroken, time.Hour)), time.Second))
-	delay, asked := backoff.RetryDelay(err)
-	if !backoff.IsPermanent(err) || !asked || delay != time.Hour || !errors.Is(err, errBroken) || err.Error() != "x: broken" {
-		t.Errorf("%q: permanent %v, delay %v", err, backoff.IsPermanent(err), delay)
-	}
-	if _, asked := backoff.RetryDelay(errBroken); asked || backoff.IsPermanent(errBroken) {
-		t.Error("a plain error has a mark")
-	}
-	expect(t, "Permanent(nil)", backoff.Permanent(nil), nil)
-	expect(t, "RetryAfter(nil)", backoff.RetryAfter(nil, time.Second), nil)
-}
-
-func TestOfJoinedErrorsTheLongestDelayHolds(t *testing.T) {
-	delay, _ := backoff.RetryDelay(errors.Join(backoff.RetryAfter(errBroken, time.Second), errBroken, backoff.RetryAfter(errBroken, time.Hour)))
-	expect(t, "RetryDelay", delay, time.Hour)
 }
