@@ -38,11 +38,9 @@ func (t *task) wait(ctx context.Context) bool {
 	return t.ended()
 }
 
-func (t *task) ended() bool { return isClosed(t.done) }
-
-func isClosed(c <-chan struct{}) bool {
+func (t *task) ended() bool {
 	select {
-	case <-c:
+	case <-t.done:
 		return true
 	default:
 		return false
