@@ -10,9 +10,11 @@ type Alarm struct {
 	clock Clock
 	c     chan time.Time
 
-	mu      sync.Mutex
-	setting uint64 // tells the current deadline's timer from those it replaced
-	disarm  func()
+	// mu guards the fields below and every send on c. It is never held while the
+	// clock is called, because a fake clock may call ring with its own lock held.
+	mu         sync.Mutex
+	generation uint64 // counts Set, Stop and ring, so that a replaced timer does not ring
+	disarm     func() // stops the current timer; nil if there is none
 }
 
 // NewAlarm returns an Alarm on c that is not set.
@@ -27,11 +29,11 @@ func (a *Alarm) C() <-chan time.Time { return a.c }
 // Set makes the Alarm ring once, at deadline, or at once if that has passed.
 // It replaces an earlier deadline, even one that rang and was not received.
 func (a *Alarm) Set(deadline time.Time) {
-	setting := a.clear()
-	disarm := at(a.clock, deadline, func() { a.ring(setting, deadline) })
+	generation := a.clear()
+	disarm := at(a.clock, deadline, func() { a.ring(generation, deadline) })
 
 	a.mu.Lock()
-	current := a.setting == setting
+	current := a.generation == generation
 	if current {
 		a.disarm = disarm
 	}
@@ -44,10 +46,10 @@ func (a *Alarm) Set(deadline time.Time) {
 // Stop unsets the Alarm. C delivers nothing until the next Set.
 func (a *Alarm) Stop() { a.clear() }
 
-func (a *Alarm) clear() (setting uint64) {
+func (a *Alarm) clear() (generation uint64) {
 	a.mu.Lock()
-	a.setting++
-	setting, disarm := a.setting, a.disarm
+	a.generation++
+	generation, disarm := a.generation, a.disarm
 	a.disarm = nil
 	select {
 	case <-a.c:
@@ -58,14 +60,14 @@ func (a *Alarm) clear() (setting uint64) {
 	if disarm != nil {
 		disarm()
 	}
-	return setting
+	return generation
 }
 
-func (a *Alarm) ring(setting uint64, deadline time.Time) {
+func (a *Alarm) ring(generation uint64, deadline time.Time) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.setting == setting {
-		a.setting++
-		a.c <- deadline // clear emptied the buffer for this setting
+	if a.generation == generation {
+		a.generation++
+		a.c <- deadline // clear emptied the buffer for this generation
 	}
 }

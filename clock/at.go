@@ -6,15 +6,16 @@ import (
 	utilsclock "k8s.io/utils/clock"
 )
 
-// A clock that wraps real time never stands still, so after minRearms tries we
-// accept a timer that is late by less than runningDrift.
+// A timer is armed again if the clock moved while it was being armed. A clock that
+// wraps real time always moves, so after minRearms tries we accept a timer that is
+// late by less than runningDrift.
 const (
 	minRearms    = 4
 	runningDrift = time.Millisecond
 )
 
-// at calls f, at least once, when c reaches t. f must not block or use c: a fake
-// clock calls it with its lock held.
+// at calls f, at least once, when c reaches t. f must not block or use c, because
+// the FakeClock of k8s.io/utils calls it with its lock held.
 func at(c Clock, t time.Time, f func()) (stop func()) {
 	before := c.Now()
 	for rearms := 0; before.Before(t); rearms++ {
@@ -37,11 +38,12 @@ func at(c Clock, t time.Time, f func()) (stop func()) {
 
 // afterFunc is time.AfterFunc on c. Clock itself promises only channel timers.
 func afterFunc(c Clock, d time.Duration, f func()) (stop func()) {
-	if c, ok := c.(utilsclock.WithDelayedExecution); ok {
+	switch c := c.(type) {
+	case Waker:
+		timer := c.WakeAfter(d, f)
+		return func() { timer.Stop() }
+	case utilsclock.WithDelayedExecution:
 		timer := c.AfterFunc(d, f)
-		if timer, ok := timer.(interface{ RunLocked() }); ok {
-			timer.RunLocked() // clocktest's: whoever f wakes then reads the time of the whole step
-		}
 		return func() { timer.Stop() }
 	}
 	timer := c.NewTimer(d)

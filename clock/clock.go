@@ -1,7 +1,6 @@
 package clock
 
 import (
-	"context"
 	"time"
 
 	utilsclock "k8s.io/utils/clock"
@@ -13,33 +12,18 @@ type Clock = utilsclock.Clock
 // Real is the system's clock, or the bubble's inside testing/synctest.
 type Real = utilsclock.RealClock
 
+// A Waker is a manual clock that stops at the deadline of each AfterFunc callback
+// during a step, as clocktest.Fake does. The waits of this package use WakeAfter on
+// such a clock, so that the goroutines they wake do not read a time inside the step.
+type Waker interface {
+	// WakeAfter is AfterFunc, but calls wake only when the step has reached its end.
+	WakeAfter(d time.Duration, wake func()) utilsclock.Timer
+}
+
 func isReal(c Clock) bool {
 	switch c.(type) {
 	case Real, *Real:
 		return true
 	}
 	return false
-}
-
-// Sleep waits until d has passed on c. If ctx ends first, or has ended already,
-// it returns the context's error.
-func Sleep(ctx context.Context, c Clock, d time.Duration) error {
-	return SleepUntil(ctx, c, c.Now().Add(d))
-}
-
-// SleepUntil waits until c reaches t. If ctx ends first, or has ended already,
-// it returns the context's error.
-func SleepUntil(ctx context.Context, c Clock, t time.Time) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	alarm := NewAlarm(c)
-	defer alarm.Stop()
-	alarm.Set(t)
-	select {
-	case <-alarm.C():
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

@@ -12,7 +12,10 @@ import (
 
 	"github.com/nodekit/nodekit/clock"
 	"github.com/nodekit/nodekit/clock/clocktest"
+	"github.com/nodekit/nodekit/internal/testkit"
 )
+
+func TestMain(m *testing.M) { testkit.Main(m) }
 
 type fakeClock interface {
 	utilsclock.WithDelayedExecution
@@ -40,7 +43,7 @@ func onEveryClock(t *testing.T, test func(subject)) {
 		for _, plain := range []bool{false, true} {
 			t.Run(name, func(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
-					c, step := clock.Clock(clock.Real{}), time.Sleep
+					c, step := clock.Clock(clock.Real{}), synctest.Sleep
 					if fake, ok := fakes()[name]; ok {
 						c, step = fake, fake.Step
 					}
@@ -176,9 +179,7 @@ func TestSleepUntilRacesWithStep(t *testing.T) {
 				deadline, done := fake.Now().Add(time.Second), make(chan error)
 				go func() { done <- clock.SleepUntil(t.Context(), fake, deadline) }()
 				go fake.Step(time.Second)
-				if err := <-done; err != nil {
-					t.Fatal(err)
-				}
+				testkit.Check(t, <-done)
 			}
 		}
 	})

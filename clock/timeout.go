@@ -36,8 +36,9 @@ func WithTimeout(ctx context.Context, c Clock, d time.Duration) (context.Context
 	return &timeoutContext{inner, done, end}, release
 }
 
-// timeoutContext has a channel of its own so that derived contexts ask its Err.
-// With the inner one they would attach to the inner context and report Canceled.
+// timeoutContext has a Done channel of its own, which makes derived contexts call
+// its Err. If it returned the inner context's channel, they would attach to that
+// context and report Canceled in place of DeadlineExceeded.
 type timeoutContext struct {
 	context.Context
 	done chan struct{}

@@ -33,7 +33,7 @@ func conform(t *testing.T, test func(subject)) {
 		}})
 	}
 	t.Run("real", func(t *testing.T) {
-		synctest.Test(t, func(t *testing.T) { run(t, clock.Real{}, time.Sleep) })
+		synctest.Test(t, func(t *testing.T) { run(t, clock.Real{}, synctest.Sleep) })
 	})
 	t.Run("fake", func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {

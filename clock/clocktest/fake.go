@@ -4,27 +4,24 @@ import (
 	"container/heap"
 	"context"
 	"fmt"
-	"sync"
 	"time"
 
 	utilsclock "k8s.io/utils/clock"
+
+	"github.com/nodekit/nodekit/clock"
 )
 
 // Fake is a manual clock. Make one with [NewFake].
-type Fake struct {
-	mu      sync.Mutex
-	now     time.Time
-	target  time.Time // where the steps under way will leave now
-	pending timerHeap
-	armings uint64
-	armed   chan struct{} // closed at the next arming; nil unless BlockUntil waits
-}
+type Fake struct{ timeline }
 
-var _ utilsclock.WithTickerAndDelayedExecution = (*Fake)(nil)
+var (
+	_ utilsclock.WithTickerAndDelayedExecution = (*Fake)(nil)
+	_ clock.Waker                              = (*Fake)(nil)
+)
 
 // NewFake returns a clock that stands at start.
 func NewFake(start time.Time) *Fake {
-	return &Fake{now: start, target: start}
+	return &Fake{timeline{now: start, target: start}}
 }
 
 // Step moves the clock on by d and fires what falls due on the way, including
@@ -32,23 +29,35 @@ func NewFake(start time.Time) *Fake {
 func (f *Fake) Step(d time.Duration) {
 	f.mu.Lock()
 	f.target = f.target.Add(d)
+	f.mu.Unlock()
+	for arrived := false; !arrived; {
+		var callbacks []func()
+		callbacks, arrived = f.advance()
+		for _, callback := range callbacks {
+			callback()
+		}
+	}
+}
+
+// advance moves the time to the next AfterFunc callback, or else to the target. It
+// returns the callbacks that fell due on the way.
+func (f *Fake) advance() (callbacks []func(), arrived bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	for len(f.pending) > 0 && !f.pending[0].deadline.After(f.target) {
 		t := f.pending[0]
 		heap.Pop(&f.pending)
 		f.now = t.deadline
-		switch {
-		case t.callback == nil:
+		if t.callback == nil {
 			t.send()
-		case t.locked:
-			t.callback()
-		default:
-			f.mu.Unlock()
-			t.callback()
-			f.mu.Lock()
+			continue
+		}
+		if callbacks = append(callbacks, t.callback); !t.atEnd {
+			return callbacks, false
 		}
 	}
 	f.now = f.target
-	f.mu.Unlock()
+	return callbacks, true
 }
 
 // BlockUntil waits until at least that many timers, tickers and sleepers are
@@ -93,7 +102,7 @@ func (f *Fake) After(d time.Duration) <-chan time.Time { return f.NewTimer(d).C(
 
 // NewTimer returns a timer that fires once the clock has moved by d.
 func (f *Fake) NewTimer(d time.Duration) utilsclock.Timer {
-	t := &timer{clock: f, c: make(chan time.Time, 1)}
+	t := &timer{clock: &f.timeline, c: make(chan time.Time, 1)}
 	t.Reset(d)
 	return t
 }
@@ -101,7 +110,15 @@ func (f *Fake) NewTimer(d time.Duration) utilsclock.Timer {
 // AfterFunc has the Step that moves the clock by d call callback. If d is not
 // positive, callback runs at once in a goroutine of its own.
 func (f *Fake) AfterFunc(d time.Duration, callback func()) utilsclock.Timer {
-	t := &timer{clock: f, callback: callback}
+	t := &timer{clock: &f.timeline, callback: callback}
+	t.Reset(d)
+	return t
+}
+
+// WakeAfter is AfterFunc, but the clock does not stop at the deadline. Step calls
+// wake when it has reached its end, or before the next AfterFunc callback.
+func (f *Fake) WakeAfter(d time.Duration, wake func()) utilsclock.Timer {
+	t := &timer{clock: &f.timeline, callback: wake, atEnd: true}
 	t.Reset(d)
 	return t
 }
@@ -112,7 +129,7 @@ func (f *Fake) Tick(d time.Duration) <-chan time.Time { return f.NewTicker(d).C(
 // NewTicker returns a ticker that drops the ticks a slow receiver misses. If d
 // is not positive it never ticks.
 func (f *Fake) NewTicker(d time.Duration) utilsclock.Ticker {
-	t := &timer{clock: f, period: d}
+	t := &timer{clock: &f.timeline, period: d}
 	if d > 0 {
 		t.c = make(chan time.Time, 1)
 		t.Reset(d)

@@ -5,12 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"slices"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/nodekit/nodekit/clock/clocktest"
+	"github.com/nodekit/nodekit/internal/testkit"
 )
+
+func TestMain(m *testing.M) { testkit.Main(m) }
 
 func ExampleFake() {
 	clk := clocktest.NewFake(time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC))
@@ -61,5 +65,21 @@ func TestConcurrentStepsAddUp(t *testing.T) {
 	steppers.Wait()
 	if moved := clk.Since(time.Time{}); moved != 1600 {
 		t.Errorf("moved by %v", moved)
+	}
+}
+
+func TestWakeAfterWaitsForTheEndOfTheStepOrTheNextCallback(t *testing.T) {
+	clk := clocktest.NewFake(time.Time{})
+	var calls []string
+	note := func(name string) func() {
+		return func() { calls = append(calls, fmt.Sprint(name, " at ", clk.Since(time.Time{}))) }
+	}
+	clk.WakeAfter(4, note("last"))
+	clk.WakeAfter(1, note("first"))
+	clk.AfterFunc(2, note("callback"))
+	clk.WakeAfter(3, note("stopped")).Stop()
+	clk.Step(10)
+	if want := []string{"first at 2ns", "callback at 2ns", "last at 10ns"}; !slices.Equal(calls, want) {
+		t.Errorf("got %q, want %q", calls, want)
 	}
 }

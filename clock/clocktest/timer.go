@@ -3,15 +3,27 @@ package clocktest
 import (
 	"cmp"
 	"container/heap"
+	"sync"
 	"time"
 )
 
-// A timer has a channel or a callback. Its clock's lock guards it.
+// A timeline is a clock's time and its timers. mu guards every other field, and
+// the deadline, arming and position of each timer. No callback runs under it.
+type timeline struct {
+	mu      sync.Mutex
+	now     time.Time
+	target  time.Time // where the steps under way will leave now
+	pending timerHeap
+	armings uint64        // how often a timer has been armed
+	armed   chan struct{} // closed at the next arming; nil unless BlockUntil waits
+}
+
+// A timer has either a channel or a callback.
 type timer struct {
-	clock    *Fake
+	clock    *timeline
 	c        chan time.Time
 	callback func()
-	locked   bool          // the callback runs under the clock's lock
+	atEnd    bool          // the callback waits for the end of the step; see WakeAfter
 	period   time.Duration // tickers only
 
 	deadline time.Time
@@ -20,14 +32,6 @@ type timer struct {
 }
 
 func (t *timer) C() <-chan time.Time { return t.c }
-
-// RunLocked is package clock's promise that the callback neither blocks nor uses
-// the clock, so Step need not let other goroutines in halfway.
-func (t *timer) RunLocked() {
-	t.clock.mu.Lock()
-	defer t.clock.mu.Unlock()
-	t.locked = true
-}
 
 func (t *timer) Stop() bool {
 	t.clock.mu.Lock()
@@ -82,7 +86,8 @@ func (t *timer) send() {
 	select {
 	case t.c <- f.now:
 	default:
-		// An unread ticker: skip its dropped ticks, of which a long step has billions.
+		// Nobody has read the last tick. Skip the ticks that would be dropped, because
+		// a long step can have billions of them.
 		next = next.Add(f.target.Sub(f.now).Truncate(t.period))
 	}
 	if t.period > 0 {
