@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nodekit/nodekit/internal/testkit"
 	"github.com/nodekit/nodekit/workqueuectl"
 )
 
@@ -16,7 +17,7 @@ func TestDrainWaitsForTheInitialList(t *testing.T) {
 		informer := r.watchSelf(options{}, succeed)
 		soon, cancel := context.WithTimeout(r.Context(), time.Second)
 		defer cancel()
-		wantError(r.T, r.Drain(soon), "initial list")
+		testkit.ErrorContains(r.T, r.Drain(soon), "initial list")
 		time.AfterFunc(time.Second, func() {
 			informer.OnAdd(pod("a", "A", 1), true)
 			close(informer.synced)
@@ -31,6 +32,7 @@ func TestAnEventBehindOneThatEndsInTheGraceIsLeftOver(t *testing.T) {
 		informer, results := newInformer(), make(chan error)
 		var err error
 		r.Controller, err = workqueuectl.ForObjects("test", informer, workqueuectl.Handler[*corev1.Pod]{
+			Created: func(context.Context, *corev1.Pod) error { return nil },
 			Deleted: func(context.Context, *corev1.Pod) error { return <-results },
 		}, options{ShutdownGrace: time.Minute})
 		r.check(err)
@@ -41,6 +43,6 @@ func TestAnEventBehindOneThatEndsInTheGraceIsLeftOver(t *testing.T) {
 		synctest.Wait()
 		results <- nil
 		r.stop()
-		wantError(r.T, r.Drain(r.Context()), "1 queued")
+		testkit.ErrorContains(r.T, r.Drain(r.Context()), "1 queued")
 	})
 }

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodekit/nodekit/backoff"
+	"github.com/nodekit/nodekit/internal/testkit"
 	"github.com/nodekit/nodekit/workqueuectl"
 )
 
@@ -45,7 +46,7 @@ func TestADeletionGetsAllItsAttemptsWhateverRunItJoins(t *testing.T) {
 			},
 		}, options{Retry: exact, MaxAttempts: 2})
 		r.check(err)
-		go func() { _ = c.Run(quiet(r.Context())) }()
+		testkit.Start(quiet(r.Context()), r, c.Run)
 		synctest.Wait()
 		informer.list()
 		for range 2000 {

@@ -12,19 +12,22 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
-	"k8s.io/klog/v2/textlogger"
 	testingclock "k8s.io/utils/clock/testing"
 
 	"github.com/nodekit/nodekit/backoff"
 	"github.com/nodekit/nodekit/clock"
 	"github.com/nodekit/nodekit/clock/clocktest"
+	"github.com/nodekit/nodekit/internal/testkit"
 	"github.com/nodekit/nodekit/workqueuectl"
 )
+
+func TestMain(m *testing.M) { testkit.Main(m) }
 
 type (
 	key     = cache.ObjectName
@@ -50,10 +53,10 @@ type rig struct {
 	advance func(time.Duration)
 	cancel  context.CancelFunc
 	exited  chan error
+	logs    testkit.Logs
 
-	mu    sync.Mutex
+	mu    sync.Mutex // guards calls
 	calls []string
-	log   strings.Builder
 }
 
 // onEveryClock runs a test on the three kinds of time that users test with.
@@ -97,8 +100,7 @@ func (r *rig) build(opts options, handle func(context.Context, key) (result, err
 }
 
 func (r *rig) start() {
-	logger := textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(r)))
-	ctx, cancel := context.WithCancel(klog.NewContext(r.Context(), logger))
+	ctx, cancel := context.WithCancel(r.logs.Context(r.Context()))
 	r.cancel, r.exited = cancel, make(chan error, 1)
 	go func() { r.exited <- r.Controller.Run(ctx) }()
 	synctest.Wait()
@@ -167,17 +169,17 @@ func (r *rig) wantStatus(k key, want workqueuectl.Status) {
 	}
 }
 
-func (r *rig) Write(line []byte) (int, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.log.Write(line)
+func (r *rig) wantMetric(registry prometheus.Gatherer, name string, want float64) {
+	r.Helper()
+	synctest.Wait()
+	if got, ok := testkit.Metrics(r, registry)[name+`{name="test"}`]; !ok || got != want {
+		r.Fatalf("%s is %v (exported: %v), want %v", name, got, ok, want)
+	}
 }
 
 func (r *rig) logged() string {
 	synctest.Wait()
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.log.String()
+	return r.logs.String()
 }
 
 func (r *rig) wantLog(parts ...string) {
@@ -194,9 +196,7 @@ func (r *rig) wantSilence() {
 
 func (r *rig) check(err error) {
 	r.Helper()
-	if err != nil {
-		r.Fatal(err)
-	}
+	testkit.Check(r, err)
 }
 
 func wantText(t *testing.T, text string, parts ...string) {
@@ -206,14 +206,6 @@ func wantText(t *testing.T, text string, parts ...string) {
 			t.Errorf("no %q in:\n%s", part, text)
 		}
 	}
-}
-
-func wantError(t *testing.T, err error, parts ...string) {
-	t.Helper()
-	if err == nil {
-		t.Fatalf("got no error, want one with %q", parts)
-	}
-	wantText(t, err.Error(), parts...)
 }
 
 func succeed(context.Context, key) (result, error) { return result{}, nil }
@@ -243,6 +235,7 @@ type stubInformer struct {
 	synced  chan struct{}
 	removed bool
 	refusal error
+	stopped bool
 }
 
 func newInformer() *stubInformer { return &stubInformer{synced: make(chan struct{})} }
@@ -266,6 +259,7 @@ func (s *stubInformer) RemoveEventHandler(cache.ResourceEventHandlerRegistration
 	return nil
 }
 
+func (s *stubInformer) IsStopped() bool                     { return s.stopped }
 func (s *stubInformer) HasSynced() bool                     { return cache.IsDone(s) }
 func (s *stubInformer) HasSyncedChecker() cache.DoneChecker { return s }
 func (s *stubInformer) Name() string                        { return "stub" }

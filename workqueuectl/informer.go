@@ -3,107 +3,104 @@ package workqueuectl
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
 	"github.com/nodekit/nodekit/clock"
+	"github.com/nodekit/nodekit/internal/errlog"
+	"github.com/nodekit/nodekit/internal/informer"
 )
 
-// An Informer is a source of events. The shared informers of client-go and the
-// informers of controller-runtime's cache satisfy it. The caller runs it.
+// An Informer is a source of events. The shared informers of client-go, the
+// informers of controller-runtime's cache and nodekit.Watch satisfy it. The caller
+// runs it. If it has a method Err() error, [Controller.Err] passes that on.
 type Informer interface {
 	AddEventHandlerWithOptions(cache.ResourceEventHandler, cache.HandlerOptions) (cache.ResourceEventHandlerRegistration, error)
 	RemoveEventHandler(cache.ResourceEventHandlerRegistration) error
 }
 
-// A source is an informer and the handler that Run will add to it.
+// A source is an informer, and how to make the handler that Run adds to it.
 type source struct {
-	informer Informer
-	handler  func(*feed) cache.ResourceEventHandler
+	informer   Informer
+	newHandler func(*subscriptions) cache.ResourceEventHandler
 }
 
-// A feed is a controller's event handlers while they are added.
-type feed struct {
-	ctx           context.Context // ends with Run's, or at the first fault
-	cancel        context.CancelCauseFunc
-	subscriptions []subscription
-}
-
-type subscription struct {
-	informer     Informer
-	registration cache.ResourceEventHandlerRegistration
-}
-
-// A feedError is a fault that stops the controller, as the cause of feed.ctx.
-type feedError struct {
-	error
-	feed *feed // the cause may be inherited from a controller that runs this one
-}
-
-func subscribe(ctx context.Context, sources []source) *feed {
-	f := &feed{}
-	f.ctx, f.cancel = context.WithCancelCause(ctx)
-	options := cache.HandlerOptions{Logger: new(klog.FromContext(ctx))}
+// sourcesErr returns what the informers say is wrong with them.
+func sourcesErr(sources []source) error {
+	var errs []error
 	for _, s := range sources {
-		registration, err := s.informer.AddEventHandlerWithOptions(s.handler(f), options)
+		errs = append(errs, informer.Err(s.informer))
+	}
+	return errors.Join(errs...)
+}
+
+// subscriptions are a controller's event handlers while they are added.
+type subscriptions struct {
+	ctx    context.Context // ends with Run's, or at the first call of fail
+	cancel context.CancelCauseFunc
+	all    []*informer.Subscription // used only by Run's goroutine
+}
+
+// A fatalError stops the controller, as the cause of its subscriptions' context.
+type fatalError struct {
+	error
+	// from tells our cause from one that the context inherits, which happens when
+	// one controller runs inside the handler of another.
+	from *subscriptions
+}
+
+func subscribe(ctx context.Context, sources []source) *subscriptions {
+	s := &subscriptions{}
+	s.ctx, s.cancel = context.WithCancelCause(ctx)
+	for _, source := range sources {
+		subscription, err := informer.Subscribe(ctx, source.informer, source.newHandler(s))
 		if err != nil {
-			f.fail(fmt.Errorf("adding an event handler: %w", err))
+			s.fail(err)
 			break
 		}
-		f.subscriptions = append(f.subscriptions, subscription{s.informer, registration})
+		s.all = append(s.all, subscription)
 	}
-	return f
+	return s
 }
 
 // fail stops the controller with err, unless it is stopping already.
-func (f *feed) fail(err error) { f.cancel(feedError{err, f}) }
+func (s *subscriptions) fail(err error) { s.cancel(fatalError{err, s}) }
 
-// The wait for initial lists is logged after this long, and whenever it has doubled.
+// slowSync is how long the wait for initial lists may take before it is logged.
 const slowSync = 10 * time.Second
 
-// awaitInitialLists reports whether they were all delivered before f.ctx ended.
-func (f *feed) awaitInitialLists(clk clock.Clock) bool {
-	alarm := clock.NewAlarm(clk)
+// awaitInitialLists reports whether they were all delivered before s.ctx ended.
+func (s *subscriptions) awaitInitialLists(clk clock.Clock) bool {
+	start, alarm := clk.Now(), clock.NewAlarm(clk)
+	alarm.Set(start.Add(slowSync))
 	defer alarm.Stop()
-	start, patience := clk.Now(), slowSync
-	for pending := f.subscriptions; len(pending) > 0; {
-		checker := pending[0].registration.HasSyncedChecker()
-		alarm.Set(start.Add(patience))
+	for pending := s.all; len(pending) > 0; {
+		synced := pending[0].Synced()
 		select {
-		case <-checker.Done():
+		case <-synced.Done():
 			pending = pending[1:]
 		case <-alarm.C():
-			waited := clk.Since(start)
-			patience = 2 * max(waited, patience)
-			klog.FromContext(f.ctx).Info("Still waiting for an informer's initial list: is it running, and may it list and watch?",
-				"informer", oneLine(checker.Name()), "after", waited)
-		case <-f.ctx.Done():
+			alarm.Set(clk.Now().Add(errlog.Interval))
+			klog.FromContext(s.ctx).Info("Still waiting for an informer's initial list: is it running, and may it list and watch?",
+				"informer", errlog.Text(synced.Name()), "after", clk.Since(start))
+		case <-s.ctx.Done():
 			return false
 		}
 	}
-	return f.ctx.Err() == nil
+	return s.ctx.Err() == nil
 }
 
-// close removes the handlers. It returns the fault that stopped f, if one did.
-func (f *feed) close() error {
-	f.cancel(nil)
+// close removes the handlers. It returns the error given to fail, if there was one.
+func (s *subscriptions) close() error {
+	s.cancel(nil)
 	var errs []error
-	if fault, ok := errors.AsType[feedError](context.Cause(f.ctx)); ok && fault.feed == f {
-		errs = append(errs, fault.error)
+	if fatal, ok := errors.AsType[fatalError](context.Cause(s.ctx)); ok && fatal.from == s {
+		errs = append(errs, fatal.error)
 	}
-	for _, s := range f.subscriptions {
-		if err := s.informer.RemoveEventHandler(s.registration); err != nil {
-			errs = append(errs, fmt.Errorf("removing an event handler: %w", err))
-			continue
-		}
-		// Removal does not wait for the handler's goroutine. This is what
-		// cache.ShutDownEventHandler does, but that takes no Informer of ours.
-		if handler, ok := s.registration.(interface{ ShutdownChan() <-chan struct{} }); ok {
-			<-handler.ShutdownChan()
-		}
+	for _, subscription := range s.all {
+		errs = append(errs, subscription.Close())
 	}
 	return errors.Join(errs...)
 }

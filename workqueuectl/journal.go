@@ -11,6 +11,9 @@ import (
 )
 
 // A journal holds the events that a Handler has yet to handle with success.
+//
+// mu guards pages and all that is in them. It may be held while the dispatcher's
+// lock is taken, but never the other way round.
 type journal[T metav1.Object] struct {
 	hasher index.Hasher[cache.ObjectName]
 
@@ -18,18 +21,18 @@ type journal[T metav1.Object] struct {
 	pages index.Table[cache.ObjectName, page[T]]
 }
 
-// A page is one name's events, in order. An object's events merge into one, so
-// all but the last are deletions, apart from one that has begun.
+// A page is one name's events, in order. The events of one object merge into one,
+// except that nothing merges into an event while the Handler may still succeed at it.
 type page[T metav1.Object] struct {
 	events []event[T]
-	begun  bool // the first has gone to the Handler, and may yet succeed as it is
+	begun  bool // the first event has gone to the Handler
 }
 
 func newJournal[T metav1.Object]() *journal[T] {
 	return &journal[T]{hasher: index.NewHasher[cache.ObjectName]()}
 }
 
-// write calls announce before any run can begin e.
+// write appends e to name's events. It calls announce before any run can begin e.
 func (j *journal[T]) write(name cache.ObjectName, e event[T], announce func()) {
 	j.edit(name, func(p *page[T]) {
 		p.events = append(p.events, e)
@@ -61,18 +64,20 @@ func (j *journal[T]) commit(name cache.ObjectName) (more bool) {
 }
 
 // abandon gives up on the event that has begun, and reports whether more follow.
-// Only a deletion is removed: the others hold what was last handled with success.
-func (j *journal[T]) abandon(name cache.ObjectName) (more bool) {
+// Only a deletion is removed. A creation or update stays for the object's next
+// change to merge into, since it holds the state that was last handled with success.
+func (j *journal[T]) abandon(name cache.ObjectName) (more, wasDeletion bool) {
 	j.edit(name, func(p *page[T]) {
-		more = len(p.events) > 1
-		if p.begun && p.events[0].kind == deleted {
+		more, wasDeletion = len(p.events) > 1, p.begun && p.events[0].kind == deleted
+		if wasDeletion {
 			p.removeBegun()
 		}
 	})
-	return more
+	return more, wasDeletion
 }
 
-// forgetDeletions removes what no later event would: the objects that are gone.
+// forgetDeletions removes the events of objects that are gone. They would stay for
+// ever, since no later event merges into them.
 func (j *journal[T]) forgetDeletions(name cache.ObjectName) {
 	j.edit(name, func(p *page[T]) {
 		for i, e := range slices.Backward(p.events) {

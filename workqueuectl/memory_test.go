@@ -14,22 +14,20 @@ import (
 
 	"github.com/nodekit/nodekit/backoff"
 	"github.com/nodekit/nodekit/clock/clocktest"
+	"github.com/nodekit/nodekit/internal/testkit"
 	"github.com/nodekit/nodekit/workqueuectl"
 )
 
 func liveHeap() int64 {
 	synctest.Wait()
-	runtime.GC()
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return int64(stats.HeapAlloc)
+	return testkit.LiveHeap()
 }
 
 func startCounting(r *rig, opts workqueuectl.Options[int]) *workqueuectl.Controller[int] {
 	r.Helper()
 	c, err := workqueuectl.New("test", func(context.Context, int) (result, error) { return result{}, nil }, opts)
 	r.check(err)
-	go func() { _ = c.Run(r.Context()) }()
+	testkit.Start(r.Context(), r, c.Run)
 	return c
 }
 
@@ -90,7 +88,7 @@ func TestAWeekOfChurnGrowsNothing(t *testing.T) {
 		c, err := workqueuectl.ForObjects("test", informer, workqueuectl.Handler[*corev1.Pod]{Created: handle, Deleted: handle},
 			options{Clock: fake, Workers: 4, MaxAttempts: 3, Timeout: time.Minute, Registerer: prometheus.NewRegistry()})
 		r.check(err)
-		go func() { _ = c.Run(quiet(r.Context())) }()
+		testkit.Start(quiet(r.Context()), r, c.Run)
 		synctest.Wait()
 		informer.list()
 

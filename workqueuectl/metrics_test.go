@@ -2,9 +2,12 @@ package workqueuectl_test
 
 import (
 	"context"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -12,6 +15,7 @@ import (
 	"github.com/prometheus/common/expfmt"
 
 	"github.com/nodekit/nodekit/backoff"
+	"github.com/nodekit/nodekit/internal/testkit"
 	"github.com/nodekit/nodekit/workqueuectl"
 )
 
@@ -54,38 +58,79 @@ func TestMetricsMatchTheGoldenTextAndPassLint(t *testing.T) {
 
 		r.stop()
 		text, err := testutil.CollectAndFormat(registry, expfmt.TypeTextPlain, "workqueue_work_duration_seconds",
-			"workqueue_longest_running_processor_seconds", "nodekit_workqueue_results_total")
+			"nodekit_workqueue_results_total")
 		r.check(err)
-		wantText(r.T, string(text), `outcome="interrupted"} 2`, `processor_seconds{name="test"} 0`,
+		wantText(r.T, string(text), `outcome="interrupted"} 2`,
 			`le="1"} 5`, `le="10"} 6`, `le="100"} 7`, `_sum{name="test"} 30`)
 	})
 }
 
 func TestControllersShareARegistryAndASuccessorTakesOverItsName(t *testing.T) {
-	registry := prometheus.NewPedanticRegistry()
-	for depth, name := range []string{"first", "\"%s\n\x1b", "first"} {
-		c, err := workqueuectl.New(name, func(context.Context, int) (result, error) { return result{}, nil },
-			workqueuectl.Options[int]{Registerer: registry})
-		if err != nil {
-			t.Fatal(err)
+	inBubble(t, func(r *rig) {
+		registry := prometheus.NewPedanticRegistry()
+		for depth, name := range []string{"first", "\"%s\n\x1b", "first"} {
+			c, err := workqueuectl.New(name, untilCancelled, options{Registerer: registry})
+			r.check(err)
+			for i := range 1 + depth {
+				c.Add(named(strings.Repeat("a", i)))
+			}
+			stop := testkit.Start(quiet(r.Context()), r, c.Run)
+			synctest.Wait()
+			if depth == 0 {
+				r.check(stop())
+			}
 		}
-		for i := range depth {
-			c.Add(i)
-		}
-	}
-	want := `# HELP workqueue_depth Keys that are ready and wait for a worker.
+		want := `# HELP workqueue_depth Keys that are ready and wait for a worker.
 # TYPE workqueue_depth gauge
 workqueue_depth{name="first"} 2
 workqueue_depth{name="\"%s\n` + "\x1b" + `"} 1
 `
-	if err := testutil.GatherAndCompare(registry, strings.NewReader(want), "workqueue_depth"); err != nil {
-		t.Error(err)
-	}
+		r.check(testutil.GatherAndCompare(registry, strings.NewReader(want), "workqueue_depth"))
+	})
+}
+
+func TestANewControllerCannotTakeTheMetricsOfOneThatRuns(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		registry := prometheus.NewPedanticRegistry()
+		r.launch(options{Registerer: registry}, succeed)
+		_, err := workqueuectl.New("test", succeed, options{Registerer: registry})
+		testkit.ErrorContains(t, err, `"test"`, "still running")
+		if strings.Contains(err.Error(), "WrapRegistererWithPrefix") {
+			t.Errorf("%v gives the advice for another fault", err)
+		}
+		r.Add(a)
+		r.wantCalls("a")
+		r.wantMetric(registry, "workqueue_adds_total", 1)
+	})
+}
+
+func TestOutsideRunTheOnlyGaugeSaysNotHealthy(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		registry := prometheus.NewPedanticRegistry()
+		check := func() {
+			r.Helper()
+			r.wantMetric(registry, "nodekit_workqueue_healthy", 0)
+			r.wantMetric(registry, "nodekit_workqueue_drops_total", 0)
+			gauges := slices.DeleteFunc(slices.Collect(maps.Keys(testkit.Metrics(r, registry))), func(series string) bool {
+				return strings.Contains(series, "_total{") || strings.Contains(series, "_duration_")
+			})
+			if len(gauges) != 1 {
+				r.Errorf("the gauges are %q", gauges)
+			}
+		}
+		r.build(options{Registerer: registry}, untilCancelled)
+		r.Add(a)
+		check()
+		r.start()
+		r.wantMetric(registry, "nodekit_workqueue_healthy", 1)
+		r.stop()
+		check()
+	})
 }
 
 func TestANameClashInTheRegistrySaysHowToAvoidIt(t *testing.T) {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: "workqueue_depth"}, []string{"name", "controller"}))
 	_, err := workqueuectl.New("test", succeed, options{Registerer: registry})
-	wantError(t, err, "Options.Registerer", "workqueue_", "WrapRegistererWithPrefix")
+	testkit.ErrorContains(t, err, "Options.Registerer", "workqueue_", "WrapRegistererWithPrefix")
 }

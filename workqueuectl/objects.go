@@ -6,6 +6,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/nodekit/nodekit/workqueuectl/internal/queue"
 )
 
 // A Handler is told what became of each object. Nil funcs are skipped. The
@@ -28,6 +30,9 @@ type Handler[T metav1.Object] struct {
 //
 // A Created or Updated that was dropped or forgotten is tried again at the
 // object's next change, or when its name is added. A Deleted is not.
+//
+// The controller has this one informer: [WatchSelf], [WatchOwned] and
+// [WatchMapped] return an error for it.
 func ForObjects[T metav1.Object](name string, informer Informer, h Handler[T], opts Options[cache.ObjectName]) (*Controller[cache.ObjectName], error) {
 	if informer == nil { // before New takes over a name in the registry
 		return nil, errors.New("workqueuectl: informer is nil")
@@ -41,25 +46,31 @@ func ForObjects[T metav1.Object](name string, informer Informer, h Handler[T], o
 	if err != nil {
 		return nil, err
 	}
-	o.controller, c.onForget = c, o.journal.forgetDeletions
-	return c, watch(c, informer, nil, o.observe)
+	if err := c.watch(informer, nil, o.observe); err != nil {
+		return nil, err
+	}
+	o.dispatcher, c.journal = c.dispatcher, o.journal
+	return c, nil
 }
 
 // objects feeds a Handler from a journal, one event a run, so that each event
 // has its own attempts and timeout.
 type objects[T metav1.Object] struct {
-	controller *Controller[cache.ObjectName]
+	dispatcher *dispatcher[cache.ObjectName]
 	handler    Handler[T]
 	onDrop     func(cache.ObjectName, error)
 	journal    *journal[T]
 }
 
 func (o *objects[T]) observe(e event[T]) {
-	if e.kind != resync {
-		name := cache.MetaObjectToName(e.cur)
-		// In one step, or a deletion could be charged the attempts of the run that it joins.
-		o.journal.write(name, e, func() { o.controller.add(name, e.ownCause()) })
+	// Later updates merge into a creation, so one that no func takes would swallow them.
+	if e.kind == resync || e.isCreation() && o.handler.Created == nil {
+		return
 	}
+	name := cache.MetaObjectToName(e.cur)
+	// Write and add in one step. If a retry began between the two, it would handle
+	// a deletion and count its failure among those of the earlier event.
+	o.journal.write(name, e, func() { o.dispatcher.add(name, e.causeForOwnKey()) })
 }
 
 func (o *objects[T]) reconcile(ctx context.Context, name cache.ObjectName) (Result, error) {
@@ -71,14 +82,17 @@ func (o *objects[T]) reconcile(ctx context.Context, name cache.ObjectName) (Resu
 		return Result{}, err
 	}
 	if more := o.journal.commit(name); more {
-		o.controller.runAgain(name)
+		o.dispatcher.addFromRun(name, queue.Changed)
 	}
 	return Result{}, nil
 }
 
 func (o *objects[T]) drop(name cache.ObjectName, err error) {
-	if more := o.journal.abandon(name); more {
-		o.controller.runAgain(name)
+	switch more, wasDeletion := o.journal.abandon(name); {
+	case more && wasDeletion:
+		o.dispatcher.addFromRun(name, queue.Replaced) // what follows is another object
+	case more:
+		o.dispatcher.addFromRun(name, queue.Changed)
 	}
 	if o.onDrop != nil {
 		o.onDrop(name, err)
@@ -87,7 +101,7 @@ func (o *objects[T]) drop(name cache.ObjectName, err error) {
 
 func (h Handler[T]) call(ctx context.Context, e event[T]) error {
 	switch {
-	case (e.kind == initial || e.kind == created) && h.Created != nil:
+	case e.isCreation():
 		return h.Created(ctx, e.cur)
 	case e.kind == updated && h.Updated != nil:
 		return h.Updated(ctx, e.old, e.cur)

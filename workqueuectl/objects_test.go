@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/nodekit/nodekit/backoff"
+	"github.com/nodekit/nodekit/internal/testkit"
 	"github.com/nodekit/nodekit/workqueuectl"
 )
 
@@ -180,14 +181,69 @@ func TestNilFuncsAreSkipped(t *testing.T) {
 	})
 }
 
+func TestWithNoCreatedAnUpdateRightAfterTheCreationIsNotLost(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		informer := newInformer()
+		var err error
+		r.Controller, err = workqueuectl.ForObjects("test", informer, workqueuectl.Handler[*corev1.Pod]{
+			Updated: func(_ context.Context, old, cur *corev1.Pod) error { r.note(state(old) + state(cur)); return nil },
+		}, options{})
+		r.check(err)
+		r.start()
+		informer.OnAdd(pod("a", "A", 1), true) // no key runs yet, so the events meet
+		informer.OnUpdate(pod("a", "A", 1), pod("a", "A", 2))
+		informer.OnAdd(pod("b", "B", 1), false)
+		informer.OnUpdate(pod("b", "B", 1), pod("b", "C", 2))
+		informer.OnUpdate(pod("b", "C", 2), pod("b", "C", 3))
+		informer.list()
+		r.wantCalls("A1A2", "C2C3")
+	})
+}
+
+func TestAddRetriesADroppedEvent(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		informer, g := handledA1(r, options{})
+		informer.change()
+		g <- backoff.Permanent(errBoom)
+		r.wantCalls("updated A1 A2")
+		r.wantNoMoreCalls()
+		r.Add(a)
+		r.wantCalls("updated A1 A2")
+	})
+}
+
+func TestAnUpdateDuringARunThatIsDroppedIsDelayedButNotLost(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		informer, g := handledA1(r, options{})
+		informer.change()
+		r.wantCalls("updated A1 A2")
+		informer.OnUpdate(pod("a", "A", 2), pod("a", "A", 3))
+		g <- backoff.Permanent(errBoom)
+		r.wantCallsAfter(time.Second, "updated A1 A3")
+	})
+}
+
+func TestTheWatchFunctionsRefuseAControllerOfObjects(t *testing.T) {
+	h := workqueuectl.Handler[*corev1.Pod]{Created: func(context.Context, *corev1.Pod) error { return nil }}
+	c, err := workqueuectl.ForObjects("test", newInformer(), h, options{})
+	testkit.Check(t, err)
+	for _, err := range []error{
+		workqueuectl.WatchSelf(c, newInformer()),
+		workqueuectl.WatchOwned(c, newInformer(), workqueuectl.Owner{Kind: "Pod"}),
+		workqueuectl.WatchMapped(c, newInformer(), func(*corev1.Pod) []key { return nil }),
+	} {
+		testkit.ErrorContains(t, err, "ForObjects takes no more informers")
+	}
+}
+
 func TestForObjectsNamesTheBadArgument(t *testing.T) {
 	h := workqueuectl.Handler[*corev1.Pod]{Created: func(context.Context, *corev1.Pod) error { return nil }}
 	_, err := workqueuectl.ForObjects("test", nil, h, options{})
-	wantError(t, err, "informer is nil")
+	testkit.ErrorContains(t, err, "informer is nil")
 	_, err = workqueuectl.ForObjects("test", newInformer(), workqueuectl.Handler[*corev1.Pod]{}, options{})
-	wantError(t, err, "no func")
+	testkit.ErrorContains(t, err, "no func")
 	_, err = workqueuectl.ForObjects("test", newInformer(), h, options{Workers: -1})
-	wantError(t, err, "Options.Workers")
+	testkit.ErrorContains(t, err, "Options.Workers")
 }
 
 func handlesType[T metav1.Object](t *testing.T, obj T) {
@@ -211,7 +267,7 @@ func TestAnInformerOfTheWrongTypeFailsRunAndNamesBothTypes(t *testing.T) {
 		informer := newInformer()
 		forObjects[*corev1.Node](r, informer, options{}, succeed)
 		informer.list(pod("a", "A", 1))
-		wantError(t, <-r.exited, `controller "test": an informer delivers *v1.Pod where *v1.Node is wanted`)
+		testkit.ErrorContains(t, <-r.exited, `controller "test": an informer delivers *v1.Pod where *v1.Node is wanted`)
 	})
 }
 

@@ -1,8 +1,10 @@
 package workqueuectl
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -10,6 +12,17 @@ import (
 	"github.com/nodekit/nodekit/backoff"
 	"github.com/nodekit/nodekit/clock"
 )
+
+// A Rate is a limit on runs: Burst of them may start at once, and after that
+// PerSecond a second. Each zero field takes its default.
+type Rate struct {
+	// PerSecond may be less than 1, or [Unlimited].
+	PerSecond float64
+	Burst     int
+}
+
+// Unlimited is the [Rate.PerSecond] that sets no limit.
+const Unlimited = math.MaxFloat64
 
 // Options configure a [Controller]. The zero Options work.
 type Options[K comparable] struct {
@@ -19,6 +32,12 @@ type Options[K comparable] struct {
 	// ResetAfter has no effect, since a failing key is never left alone.
 	// Default: from 100 ms, doubling up to one minute, jittered.
 	Retry backoff.Policy
+	// RetryRate limits the retries that fail again, across all keys. A retry that
+	// succeeds does not count. Default: 10 a second after a burst of 100.
+	RetryRate Rate
+	// Rate limits all runs, as for the quota of a cloud API.
+	// Default: unlimited. With a PerSecond, the default Burst is 1.
+	Rate Rate
 	// MaxAttempts drops a key after this many failures in a row. A later add
 	// starts it afresh. Default: retry for ever.
 	MaxAttempts int
@@ -35,7 +54,8 @@ type Options[K comparable] struct {
 	// Clock is the source of all time. Default: the real one.
 	Clock clock.Clock
 	// Registerer gets the metrics. A controller takes over the series of an
-	// earlier one with the same name. Default: no metrics.
+	// earlier one with the same name, but New fails while that one runs.
+	// Default: no metrics.
 	Registerer prometheus.Registerer
 }
 
@@ -51,9 +71,32 @@ func (o *Options[K]) validate() error {
 		return fmt.Errorf("Options.ShutdownGrace is %v: it must not be negative", o.ShutdownGrace)
 	case o.Retry.Disabled:
 		return errors.New("Options.Retry is Disabled: a failing key would spin")
+	case o.Rate.PerSecond == 0 && o.Rate.Burst > 0:
+		return errors.New("Options.Rate has a Burst but no PerSecond: it would limit nothing")
+	}
+	if err := cmp.Or(o.Rate.validate("Rate"), o.RetryRate.validate("RetryRate")); err != nil {
+		return err
 	}
 	if err := o.Retry.Validate(); err != nil {
 		return fmt.Errorf("Options.Retry: %w", err)
 	}
 	return nil
+}
+
+func (r Rate) validate(field string) error {
+	switch {
+	case r.PerSecond < 0 || math.IsNaN(r.PerSecond):
+		return fmt.Errorf("Options.%s.PerSecond is %v: it must be positive, or Unlimited", field, r.PerSecond)
+	case r.Burst < 0:
+		return fmt.Errorf("Options.%s.Burst is %d: it must not be negative", field, r.Burst)
+	}
+	return nil
+}
+
+func (o *Options[K]) setDefaults() {
+	o.Workers = cmp.Or(o.Workers, 1)
+	o.Retry = o.Retry.WithDefaults(backoff.Policy{})
+	o.RetryRate = Rate{cmp.Or(o.RetryRate.PerSecond, 10), cmp.Or(o.RetryRate.Burst, 100)}
+	o.Rate = Rate{cmp.Or(o.Rate.PerSecond, Unlimited), cmp.Or(o.Rate.Burst, 1)}
+	o.Clock = cmp.Or[clock.Clock](o.Clock, clock.Real{})
 }

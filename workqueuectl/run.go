@@ -6,17 +6,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/nodekit/nodekit/clock"
-)
-
-// A stage is how far Run has got.
-type stage uint8
-
-const (
-	unstarted stage = iota
-	syncing
-	working
-	stopping
-	stopped
+	"github.com/nodekit/nodekit/internal/errlog"
 )
 
 // Run adds the event handlers, waits for the informers' initial lists, and then
@@ -28,42 +18,33 @@ const (
 // Run fails if an informer refuses a handler or delivers the wrong type, or if a
 // filter or key function panics. It can be called once.
 func (c *Controller[K]) Run(ctx context.Context) error {
-	if !c.advance(syncing) {
-		return c.errorf("Run was called before")
+	sources, err := c.start()
+	if err != nil {
+		return c.errorf("%w", err)
 	}
 	defer close(c.done)
-	logger := klog.FromContext(ctx).WithValues("controller", oneLine(c.name))
-	feed := subscribe(klog.NewContext(ctx, logger), c.sources)
-	if feed.awaitInitialLists(c.opts.Clock) {
-		c.work(feed.ctx)
+	defer c.life.Stop()
+
+	logger := klog.FromContext(ctx).WithValues("controller", errlog.Text(c.name))
+	subscriptions := subscribe(klog.NewContext(ctx, logger), sources)
+	if subscriptions.awaitInitialLists(c.opts.Clock) {
+		c.work(subscriptions.ctx)
 	}
-	c.advance(stopped)
-	if left, ok := c.backlog(); ok {
-		logger.Info("Stopped with work left", "left", left.String())
+	c.dispatcher.enter(stopped)
+	if left, _ := c.dispatcher.leftOver(); left != "" {
+		logger.Info("Stopped with work left", "left", left)
 	}
-	if err := feed.close(); err != nil {
+	if err := subscriptions.close(); err != nil {
 		return c.errorf("%w", err)
 	}
 	return nil
 }
 
-// advance moves on to a stage, and reports whether that was still to come.
-func (c *Controller[K]) advance(to stage) bool {
+func (c *Controller[K]) start() ([]source, error) {
 	c.mu.Lock()
-	defer c.unlock()
-	if c.stage >= to {
-		return false
-	}
-	c.stage = to
-	switch to {
-	case working:
-		c.synced = true
-	case stopping:
-		c.ready.Broadcast()
-	case stopped:
-		c.alarm.Stop()
-	}
-	return true
+	defer c.mu.Unlock()
+	c.started = true
+	return c.sources, c.life.Start()
 }
 
 // work runs the workers until ctx has ended and the last one has left.
@@ -77,35 +58,29 @@ func (c *Controller[K]) work(ctx context.Context) {
 	grace := clock.NewAlarm(c.opts.Clock)
 	defer grace.Stop()
 
-	c.advance(working)
-	workersLeft := c.startWorkers(ctx, runCtx)
+	d, logger := c.dispatcher, klog.FromContext(ctx)
+	d.enter(working)
+	workers := &pool[K]{dispatcher: d, reconcile: c.reconcile, opts: &c.opts, stop: ctx, runCtx: runCtx, logger: logger}
+	workersLeft := make(chan struct{})
+	go func() {
+		defer close(workersLeft)
+		workers.run()
+	}()
+
 	for stop := ctx.Done(); ; {
 		select {
-		case <-c.alarm.C():
-			for _, key := range c.tick() {
-				klog.FromContext(ctx).Info("Handler is taking unusually long", "key", oneLine(key), "over", overdueAfter)
+		case <-d.alarm.C():
+			for _, key := range d.tick() {
+				logger.Info("Handler is taking unusually long", "key", errlog.Text(key), "over", longRun)
 			}
 		case <-stop:
 			stop = nil
 			grace.Set(c.opts.Clock.Now().Add(c.opts.ShutdownGrace))
-			c.advance(stopping)
+			d.enter(stopping)
 		case <-grace.C():
 			cancelRuns()
 		case <-workersLeft:
 			return
 		}
 	}
-}
-
-// tick does what the alarm was set for. It returns the keys to name in the log.
-func (c *Controller[K]) tick() (overdue []K) {
-	now := c.now()
-	c.mu.Lock()
-	defer c.unlock()
-	c.alarmAt = never
-	c.queue.release(now)
-	if c.auditAt <= now {
-		overdue, c.auditAt = c.queue.audit(now)
-	}
-	return overdue
 }

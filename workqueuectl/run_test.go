@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/nodekit/nodekit/internal/testkit"
 	"github.com/nodekit/nodekit/workqueuectl"
 )
 
@@ -93,12 +94,12 @@ func TestRunFailsIfAnInformerRefusesItsHandler(t *testing.T) {
 func TestRunCanBeCalledOnceAndInformersComeBeforeIt(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		r.launch(options{}, succeed)
-		wantError(t, r.Controller.Run(r.Context()), `"test"`, "called before")
-		wantError(t, workqueuectl.WatchSelf(r.Controller, newInformer()), "before Run")
+		testkit.ErrorContains(t, r.Controller.Run(r.Context()), `"test"`, "called twice")
+		testkit.ErrorContains(t, workqueuectl.WatchSelf(r.Controller, newInformer()), "before Run")
 		r.Add(a)
 		r.wantCalls("a")
 		r.stop()
-		wantError(t, r.Controller.Run(r.Context()), "called before")
+		testkit.ErrorContains(t, r.Controller.Run(r.Context()), "called twice")
 	})
 }
 
@@ -196,13 +197,13 @@ func TestDrainSaysWhatIsLeft(t *testing.T) {
 		ctx, cancel := context.WithTimeout(r.Context(), time.Millisecond)
 		defer cancel()
 		err := r.Drain(ctx)
-		wantError(t, err, `1 queued, 1 running and 1 to be retried, such as "a" (last error "boom")`)
+		testkit.ErrorContains(t, err, `1 queued, 1 running and 1 to be retried, such as "a" (last error "boom")`)
 		if !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("%v does not wrap the context's error", err)
 		}
 
 		time.AfterFunc(time.Millisecond, r.cancel)
-		wantError(t, r.Drain(r.Context()), "2 queued, 0 running", "has stopped")
+		testkit.ErrorContains(t, r.Drain(r.Context()), "2 queued, 0 running", "has stopped")
 	})
 }
 

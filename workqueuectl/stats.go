@@ -1,13 +1,17 @@
 package workqueuectl
 
-import "time"
+import (
+	"time"
 
-// stats are plain numbers under the controller's lock, which is held anyway.
-// They become Prometheus metrics at scrape time.
+	"github.com/nodekit/nodekit/workqueuectl/internal/queue"
+)
+
+// stats are plain numbers, counted under the dispatcher's lock, which a worker
+// holds anyway. They become Prometheus metrics at scrape time.
 type stats struct {
-	adds, retries, drops uint64
-	results              [outcomes]uint64
-	queueTime, workTime  histogram
+	retries, drops      uint64
+	results             [outcomes]uint64
+	queueTime, workTime histogram
 }
 
 // An outcome is how a run ended.
@@ -32,14 +36,14 @@ const (
 
 type histogram struct {
 	counts [buckets + 1]uint64 // not cumulative; the last is for the overflow
-	sum    float64             // of nanoseconds, which a long queue would overflow an int64 with
+	sum    float64             // in nanoseconds; the waits of a long queue would overflow an int64
 }
 
-func (h *histogram) observe(start, end instant) {
-	if end == untimed {
+func (h *histogram) observe(start, end queue.Instant) {
+	if end == queue.Untimed {
 		return
 	}
-	d, bucket := end.since(start), 0
+	d, bucket := end.Since(start), 0
 	for bound := firstBucket; d > bound && bucket < buckets; bound *= bucketRatio {
 		bucket++
 	}

@@ -36,11 +36,11 @@ func GenerationChanged(old, cur metav1.Object) bool {
 }
 
 // WatchSelf adds the name of each object that changes. A new generation, a new
-// UID and a deletion do not wait out the key's backoff, and the last two clear its
-// failures. Call it before Run.
+// UID and a deletion of the object count for more than other events while its key
+// is failing: see the package's guarantees. Call it before Run.
 func WatchSelf[K Name](c *Controller[K], informer Informer, filters ...Filter) error {
-	return watch(c, informer, filters, func(e event[metav1.Object]) {
-		c.add(K{Namespace: e.cur.GetNamespace(), Name: e.cur.GetName()}, e.ownCause())
+	return c.watch(informer, filters, func(e event[metav1.Object]) {
+		c.dispatcher.add(K{Namespace: e.cur.GetNamespace(), Name: e.cur.GetName()}, e.causeForOwnKey())
 	})
 }
 
@@ -54,12 +54,12 @@ func WatchOwned[K Name](c *Controller[K], informer Informer, owner Owner, filter
 	if strings.Contains(owner.Group, "/") || owner.Group == "v1" {
 		return fmt.Errorf("workqueuectl: Owner.Group is %q: it must have no version", owner.Group)
 	}
-	return watch(c, informer, filters, func(e event[metav1.Object]) {
+	return c.watch(informer, filters, func(e event[metav1.Object]) {
 		keys := make([]K, 0, 2)
 		if e.kind == updated {
 			keys = appendOwner(keys, e.old, owner)
 		}
-		c.addAll(e.cause(), appendOwner(keys, e.cur, owner))
+		c.dispatcher.addAll(e.cause(), appendOwner(keys, e.cur, owner))
 	})
 }
 
@@ -81,19 +81,22 @@ func WatchMapped[K comparable, T metav1.Object](c *Controller[K], informer Infor
 	if keys == nil {
 		return errors.New("workqueuectl: keys is nil")
 	}
-	return watch(c, informer, filters, func(e event[T]) {
+	return c.watch(informer, filters, func(e event[T]) {
 		all := make([]K, 0, 2)
 		if e.kind == updated {
 			all = append(all, keys(e.old)...)
 		}
-		c.addAll(e.cause(), append(all, keys(e.cur)...))
+		c.dispatcher.addAll(e.cause(), append(all, keys(e.cur)...))
 	})
 }
 
-func watch[K comparable, T metav1.Object](c *Controller[K], informer Informer, filters []Filter, handle func(event[T])) error {
+// watch has Run call handle for each event of informer that passes the filters.
+func (c *Controller[K]) watch[T metav1.Object](informer Informer, filters []Filter, handle func(event[T])) error {
 	switch {
 	case c == nil:
 		return errors.New("workqueuectl: the controller is nil")
+	case c.journal != nil:
+		return c.errorf("a controller from ForObjects takes no more informers: its Handler would never hear of them")
 	case informer == nil:
 		return errors.New("workqueuectl: informer is nil")
 	case slices.ContainsFunc(filters, func(f Filter) bool { return f == nil }):
@@ -109,11 +112,12 @@ func watch[K comparable, T metav1.Object](c *Controller[K], informer Informer, f
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.stage != unstarted {
+	if c.started {
 		return c.errorf("informers must be added before Run")
 	}
-	c.sources = append(c.sources, source{informer, func(f *feed) cache.ResourceEventHandler {
-		return eventHandler[T]{f, filtered}
+	c.sources = append(c.sources, source{informer, func(s *subscriptions) cache.ResourceEventHandler {
+		return eventHandler[T]{s, filtered}
 	}})
+	c.dispatcher.expectInitialList()
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/nodekit/nodekit/internal/testkit"
 	"github.com/nodekit/nodekit/workqueuectl"
 )
 
@@ -27,17 +28,24 @@ func TestTenEventsASecondCauseOnlyTheAttemptsOfTheSchedule(t *testing.T) {
 	onEveryClock(t, func(r *rig) {
 		informer := r.watchSelf(options{Retry: exact}, fail)
 		informer.list(pod("a", "1", 0))
-		for version := range 600 {
-			informer.OnUpdate(pod("a", "1", version), pod("a", "1", version+1))
-			r.Add(a)
-			r.AddAfter(a, time.Millisecond)
-			r.step(100 * time.Millisecond)
+		streamForAMinute := func() {
+			for version := range 600 {
+				informer.OnUpdate(pod("a", "1", version), pod("a", "1", version+1))
+				r.Add(a)
+				r.AddAfter(a, time.Millisecond)
+				r.step(100 * time.Millisecond)
+			}
 		}
-		r.wantCalls("a", "a", "a", "a", "a", "a") // at 0, 1, 3, 7, 15 and 31 s
+		streamForAMinute()
+		r.wantCalls("a", "a", "a", "a", "a", "a") // at 0, 1, 2 (early, as the stream begins), 6, 14 and 30 s
+		for range 3 {
+			streamForAMinute()
+			r.wantCalls("a")
+		}
 	})
 }
 
-func TestOnlyANewGenerationANewUIDOrADeletionOfItsOwnObjectSkipsAKeysBackoff(t *testing.T) {
+func TestJustAfterAFailureOnlyANewUIDOrADeletionOfItsOwnObjectRunsAKey(t *testing.T) {
 	old := ownedBy(pod("a", "1", 1), "v1", "Pod", "a")
 	changed := func(change func(*corev1.Pod)) func(cache.ResourceEventHandler) {
 		return func(h cache.ResourceEventHandler) {
@@ -54,7 +62,7 @@ func TestOnlyANewGenerationANewUIDOrADeletionOfItsOwnObjectSkipsAKeysBackoff(t *
 	}{
 		"resync":          {func(h cache.ResourceEventHandler) { h.OnUpdate(old, old) }, false, 1},
 		"status":          {changed(func(p *corev1.Pod) { p.Status.Reason = "new" }), false, 1},
-		"generation":      {changed(func(p *corev1.Pod) { p.Generation++ }), true, 2},
+		"generation":      {changed(func(p *corev1.Pod) { p.Generation++ }), false, 1},
 		"finalizing":      {changed(func(p *corev1.Pod) { p.DeletionTimestamp = &metav1.Time{} }), true, 2},
 		"UID in a relist": {changed(func(p *corev1.Pod) { p.UID = "2" }), true, 1},
 		"creation":        {func(h cache.ResourceEventHandler) { h.OnAdd(old, false) }, true, 1},
@@ -193,7 +201,7 @@ func TestAPanicInAKeyFunctionStopsTheControllerAndNotTheProcess(t *testing.T) {
 		r.check(workqueuectl.WatchMapped(r.Controller, informer, func(*corev1.Pod) []key { panic("no keys") }))
 		r.start()
 		informer.list(pod("a", "1", 1))
-		wantError(t, <-r.exited, `key function, on "a": panic: no keys`)
+		testkit.ErrorContains(t, <-r.exited, `key function, on "a": panic: no keys`)
 		r.wantLog("watch_test.go")
 	})
 }
@@ -206,11 +214,11 @@ func TestTheWatchFunctionsNameTheBadArgument(t *testing.T) {
 		t.Fatal(err)
 	}
 	informer := newInformer()
-	wantError(t, workqueuectl.WatchSelf[key](nil, informer), "controller is nil")
-	wantError(t, workqueuectl.WatchSelf(c, nil), "informer is nil")
-	wantError(t, workqueuectl.WatchSelf(c, informer, nil), "filter is nil")
-	wantError(t, workqueuectl.WatchOwned(c, informer, workqueuectl.Owner{}), "Owner.Kind")
-	wantError(t, workqueuectl.WatchOwned(c, informer, workqueuectl.Owner{Group: "apps/v1", Kind: "ReplicaSet"}), "Owner.Group")
-	wantError(t, workqueuectl.WatchOwned(c, informer, workqueuectl.Owner{Group: "v1", Kind: "Pod"}), "Owner.Group")
-	wantError(t, workqueuectl.WatchMapped[types.NamespacedName, *corev1.Pod](c, informer, nil), "keys is nil")
+	testkit.ErrorContains(t, workqueuectl.WatchSelf[key](nil, informer), "controller is nil")
+	testkit.ErrorContains(t, workqueuectl.WatchSelf(c, nil), "informer is nil")
+	testkit.ErrorContains(t, workqueuectl.WatchSelf(c, informer, nil), "filter is nil")
+	testkit.ErrorContains(t, workqueuectl.WatchOwned(c, informer, workqueuectl.Owner{}), "Owner.Kind")
+	testkit.ErrorContains(t, workqueuectl.WatchOwned(c, informer, workqueuectl.Owner{Group: "apps/v1", Kind: "ReplicaSet"}), "Owner.Group")
+	testkit.ErrorContains(t, workqueuectl.WatchOwned(c, informer, workqueuectl.Owner{Group: "v1", Kind: "Pod"}), "Owner.Group")
+	testkit.ErrorContains(t, workqueuectl.WatchMapped[types.NamespacedName, *corev1.Pod](c, informer, nil), "keys is nil")
 }

@@ -2,117 +2,81 @@ package workqueuectl
 
 import (
 	"context"
-	"sync/atomic"
+	"sync"
+	"time"
 
 	"k8s.io/klog/v2"
 
 	"github.com/nodekit/nodekit/backoff"
 	"github.com/nodekit/nodekit/clock"
+	"github.com/nodekit/nodekit/internal/errlog"
+	"github.com/nodekit/nodekit/internal/panics"
+	"github.com/nodekit/nodekit/workqueuectl/internal/queue"
 )
+
+// Result is what a run asks for besides its error.
+type Result struct {
+	// RequeueAfter, if positive, runs the key again after this long, unless an
+	// add runs it sooner. With an error, the later of it and the retry holds.
+	RequeueAfter time.Duration
+}
+
+// A pool is what the workers of one controller share.
+type pool[K comparable] struct {
+	dispatcher *dispatcher[K]
+	reconcile  func(context.Context, K) (Result, error)
+	opts       *Options[K]
+	stop       context.Context // when it ends, take no more keys
+	runCtx     context.Context // for the handler
+	logger     klog.Logger
+	workers    sync.WaitGroup
+
+	// Each kind of failure has its own limit, so that a flood of one cannot hide another.
+	failureLog, panicLog, dropLog, onDropLog errlog.Limiter
+}
+
+// run runs the workers, and returns when they have all left.
+func (p *pool[K]) run() {
+	for range p.opts.Workers {
+		p.workers.Go((&worker[K]{pool: p}).loop)
+	}
+	p.workers.Wait()
+}
 
 // A worker runs one key after another.
 type worker[K comparable] struct {
-	*Controller[K]
-	stop   context.Context // when it ends, take no more keys
-	runCtx context.Context // for the handler
-	logger klog.Logger
-	leave  func()
-
-	record  *record[K] // the key that it holds; nil between runs
-	attempt int
+	*pool[K]
+	current queue.Run[K]
 	verdict verdict // of the last run
-}
-
-// startWorkers returns a channel that is closed when they have all left.
-func (c *Controller[K]) startWorkers(stop, runCtx context.Context) <-chan struct{} {
-	var present atomic.Int64
-	present.Store(int64(c.opts.Workers))
-	allLeft := make(chan struct{})
-	leave := func() {
-		if present.Add(-1) == 0 {
-			close(allLeft)
-		}
-	}
-	for range c.opts.Workers {
-		w := &worker[K]{Controller: c, stop: stop, runCtx: runCtx, logger: klog.FromContext(stop), leave: leave}
-		go w.loop()
-	}
-	return allLeft
 }
 
 func (w *worker[K]) loop() {
 	defer func() {
-		if w.record == nil {
-			w.leave()
-			return
+		if w.current.Active() { // the user's code called runtime.Goexit, as t.Fatal does
+			w.workers.Go(w.loop)
 		}
-		go w.loop() // the user's code called runtime.Goexit, as t.Fatal does
 	}()
-	for w.next() {
-		w.run(w.record.entry.Key)
+	for w.dispatcher.exchange(w.stop, &w.current, &w.verdict) {
+		w.handle(w.current.Key())
 	}
 }
 
-// next gives back the key that w holds and takes another, under one lock.
-// It returns false once the controller stops.
-func (w *worker[K]) next() bool {
-	now := w.stamp()
-	finished := now
-	if now == untimed && w.verdict.delay > 0 {
-		finished = w.now()
-	}
-	w.lock()
-	if w.record != nil {
-		w.queue.finish(w.record, &w.verdict, finished)
-		w.record = nil
-	}
-	for w.stop.Err() == nil {
-		if w.queue.depth() > 0 {
-			w.record = w.queue.take(now)
-			w.attempt = w.record.failures + 1
-			if w.auditAt == never {
-				w.auditAt = w.now().add(auditPeriod)
-			}
-			break
-		}
-		w.notify()
-		w.idle++
-		w.ready.Wait()
-		w.idle--
-		w.waking = false
-		now = w.stamp()
-	}
-	w.unlock()
-	return w.record != nil
-}
-
-// run calls the handler and leaves a verdict, however the handler ends.
-func (w *worker[K]) run(key K) {
+// handle calls the handler and leaves a verdict, however the handler ends.
+func (w *worker[K]) handle(key K) {
 	returned := false
 	defer func() {
 		if !returned {
-			crash := newPanicError(recover())
-			w.logger.Error(oneLineError(crash), "Handler panicked", "key", oneLine(key), "stack", crash.stack)
-			w.fail(key, verdict{outcome: panicked, err: crash})
+			crash := panics.New(recover())
+			w.logError(&w.panicLog, crash, "Handler panicked", key, "stack", crash.Stack)
+			w.verdict = verdict{outcome: panicked, Err: crash}
+			w.retryOrDrop(key)
 		}
 	}()
 	result, err := w.call(key)
-	var failure verdict
-	if err != nil { // its methods are the user's code too
-		asked, _ := backoff.RetryDelay(err)
-		failure = verdict{outcome: failed, err: err, dropped: backoff.IsPermanent(err), delay: max(asked, result.RequeueAfter)}
-	}
+	w.verdict = w.judge(result, err) // before returned is set, since err's methods may panic
 	returned = true
-
-	switch {
-	case err == nil && result.RequeueAfter <= 0:
-		w.verdict = verdict{outcome: succeeded}
-	case err == nil:
-		w.verdict = verdict{outcome: requeued, delay: result.RequeueAfter}
-	case w.runCtx.Err() != nil && !failure.dropped:
-		w.verdict = verdict{outcome: interrupted}
-	default:
-		w.fail(key, failure)
+	if w.verdict.outcome == failed {
+		w.retryOrDrop(key)
 	}
 }
 
@@ -125,39 +89,60 @@ func (w *worker[K]) call(key K) (Result, error) {
 	return w.reconcile(ctx, key)
 }
 
-// fail decides between a retry and a drop, and says which. asked has what the
-// error itself asks for.
-func (w *worker[K]) fail(key K, asked verdict) {
-	err := asked.err
-	w.verdict = verdict{outcome: asked.outcome, err: err}
-	if (asked.dropped || w.attempt == w.opts.MaxAttempts) && !w.obsolete() {
-		w.drop(key, err)
+// judge returns what the handler itself asks for.
+func (w *worker[K]) judge(result Result, err error) verdict {
+	switch {
+	case err == nil && result.RequeueAfter <= 0:
+		return verdict{outcome: succeeded}
+	case err == nil:
+		return verdict{outcome: requeued, Delay: result.RequeueAfter}
+	}
+	permanent := backoff.IsPermanent(err)
+	if w.runCtx.Err() != nil && !permanent {
+		return verdict{outcome: interrupted, Interrupted: true}
+	}
+	minDelay, _ := backoff.RetryDelay(err)
+	return verdict{outcome: failed, Err: err, Drop: permanent, Delay: result.RequeueAfter, MinDelay: minDelay}
+}
+
+// retryOrDrop completes the verdict of a failure by the options, and logs it.
+func (w *worker[K]) retryOrDrop(key K) {
+	v, attempt := &w.verdict, w.current.Attempt
+	v.Drop = (v.Drop || attempt == w.opts.MaxAttempts) && !w.dispatcher.isObsolete(&w.current)
+	backoffDelay := max(w.opts.Retry.Delay(w.current.Streak), v.MinDelay)
+	if v.Drop {
+		v.Delay = backoffDelay // for an event that may be the handler's own write
+		w.logError(&w.dropLog, v.Err, "Giving up on key", key, "attempts", attempt)
+		w.callOnDrop(key, v.Err)
 		return
 	}
-	w.verdict.delay = max(w.opts.Retry.Delay(w.attempt), asked.delay)
-	if !w.logger.IsZero() { // the arguments allocate
-		w.logger.Error(oneLineError(err), "Handler failed", "key", oneLine(key), "attempt", w.attempt, "retryIn", w.verdict.delay)
+	v.Delay = max(v.Delay, backoffDelay)
+	if v.outcome == failed && !w.logger.IsZero() { // the arguments allocate
+		w.logError(&w.failureLog, v.Err, "Handler failed", key, "attempt", attempt, "retryIn", v.Delay)
 	}
 }
 
-// obsolete reports whether the key was forgotten, or its object replaced, during the run.
-func (w *worker[K]) obsolete() bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.record.obsolete
-}
-
-func (w *worker[K]) drop(key K, err error) {
-	w.verdict.dropped = true
-	w.logger.Error(oneLineError(err), "Giving up on key", "key", oneLine(key), "attempts", w.attempt)
+func (w *worker[K]) callOnDrop(key K, err error) {
 	if w.opts.OnDrop == nil {
 		return
 	}
+	returned := false
 	defer func() {
-		if value := recover(); value != nil {
-			crash := newPanicError(value)
-			w.logger.Error(oneLineError(crash), "OnDrop panicked", "key", oneLine(key), "stack", crash.stack)
+		if !returned {
+			crash := panics.New(recover())
+			w.logError(&w.onDropLog, crash, "OnDrop panicked", key, "stack", crash.Stack)
 		}
 	}()
 	w.opts.OnDrop(key, err)
+	returned = true
+}
+
+// logError logs a failure within its limit. The others are logged at V(2), so that
+// every failing key can be found.
+func (w *worker[K]) logError(limit *errlog.Limiter, err error, message string, key K, details ...any) {
+	logger := w.logger.WithCallDepth(1)
+	details = append([]any{"key", errlog.Text(key)}, details...)
+	if logged := limit.Error(logger, w.opts.Clock.Now(), err, message, details...); !logged && logger.V(2).Enabled() {
+		logger.V(2).Info(message, append(details, "err", errlog.Printable(err))...)
+	}
 }

@@ -1,10 +1,10 @@
-package workqueuectl
+package queue
 
 import "weak"
 
 // spares holds used records, so that steady work allocates none. It keeps two
-// batches. The rest it holds weakly, so the next garbage collection takes back
-// what a burst left behind.
+// batches. It holds the others by weak pointers, so the next garbage collection
+// frees what a burst left behind.
 type spares[K comparable] struct {
 	open    *record[K] // a chain of count records
 	count   int
@@ -26,9 +26,9 @@ func (s *spares[K]) get() *record[K] {
 }
 
 // put reports whether it let a batch go, which is the sign that a burst is ending.
-func (s *spares[K]) put(r *record[K]) (shed bool) {
+func (s *spares[K]) put(r *record[K]) (released bool) {
 	if s.count == spareBatch {
-		if shed = s.full != nil; shed {
+		if released = s.full != nil; released {
 			s.surplus = append(s.surplus, weak.Make(s.full))
 		}
 		s.full, s.open, s.count = s.open, nil, 0
@@ -36,7 +36,7 @@ func (s *spares[K]) put(r *record[K]) (shed bool) {
 	*r = record[K]{}
 	r.next, s.open = s.open, r
 	s.count++
-	return shed
+	return released
 }
 
 func (s *spares[K]) refill() bool {

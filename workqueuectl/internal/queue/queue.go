@@ -1,0 +1,121 @@
+package queue
+
+import (
+	"time"
+
+	"github.com/nodekit/nodekit/internal/index"
+)
+
+// Config is what a [Queue] needs. Every field is required.
+type Config struct {
+	// Rate limits all runs. RetryRate limits the runs of failing keys that fail again.
+	Rate, RetryRate Rate
+	// LoneAfter is how long a failing key must go without a change for the next
+	// change to run it early.
+	LoneAfter time.Duration
+	// Now is called when a rule needs the time and the caller passed Untimed.
+	Now func() Instant
+}
+
+// A Queue holds keys until it is their turn. Methods that take a key also take
+// its hash, which the caller computes before it locks.
+type Queue[K comparable] struct {
+	records index.Table[K, *record[K]]
+	spares  spares[K]
+	timers  timers[K]
+	lanes   lanes[K]
+	running list[K] // oldest first
+
+	backingOff int    // records in that phase
+	untried    int    // records that are
+	readied    uint64 // times that a key joined the lanes
+
+	latest                 Instant // the latest time that a rule has needed
+	runTokens, retryTokens bucket
+	config                 Config
+}
+
+// New returns an empty Queue.
+func New[K comparable](config Config) *Queue[K] {
+	return &Queue[K]{config: config, runTokens: newBucket(config.Rate), retryTokens: newBucket(config.RetryRate)}
+}
+
+// resolve returns the true time for now, which may be Untimed.
+func (q *Queue[K]) resolve(now Instant) Instant {
+	if now == Untimed {
+		now = q.config.Now()
+	}
+	q.latest = max(q.latest, now)
+	return now
+}
+
+func (q *Queue[K]) find(hash uint64, key K) *record[K] {
+	if entry := q.records.Find(hash, key); entry != nil {
+		return entry.Value
+	}
+	return nil
+}
+
+func (q *Queue[K]) findOrCreate(hash uint64, key K) *record[K] {
+	if entry := q.records.Find(hash, key); entry != nil {
+		return entry.Value
+	}
+	r := q.spares.get()
+	r.entry.Key, r.entry.Value, r.hash = key, r, hash
+	r.addAt, r.leaveAt = Never, Never
+	q.records.Insert(hash, &r.entry)
+	return r
+}
+
+// enqueue puts a record that is not running at the end of a lane. The coming run
+// replaces the retry or requeue that the last one scheduled.
+func (q *Queue[K]) enqueue(r *record[K], to lane, now Instant) {
+	if r.phase != queued {
+		q.readied++
+		r.since = now
+	}
+	q.detach(r)
+	r.phase, r.leaveAt = queued, Never
+	q.lanes.push(r, to)
+	if r.timer != 0 {
+		q.timers.set(r, r.addAt)
+	}
+}
+
+// backOff has a resting or dropped record wait for its retry.
+func (q *Queue[K]) backOff(r *record[K]) {
+	r.phase, r.leaveAt = backingOff, r.failure.retryAt
+	q.backingOff++
+}
+
+// detach takes a record out of its lane or its backoff. The caller gives it its
+// next phase.
+func (q *Queue[K]) detach(r *record[K]) {
+	switch r.phase {
+	case queued:
+		q.lanes.remove(r)
+	case backingOff:
+		q.backingOff--
+	}
+}
+
+// reschedule sets r's timer, or frees r if nothing is to come.
+func (q *Queue[K]) reschedule(r *record[K]) {
+	due := min(r.addAt, r.leaveAt)
+	if due != Never || r.timer != 0 {
+		q.timers.set(r, due)
+	}
+	if due == Never && r.phase == resting {
+		q.records.Remove(r.hash, &r.entry)
+		if q.spares.put(r) {
+			q.records.Shrink()
+		}
+	}
+}
+
+func (q *Queue[K]) markTried(r *record[K]) {
+	if r.untried {
+		r.untried = false
+		q.untried--
+	}
+}
