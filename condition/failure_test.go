@@ -13,6 +13,7 @@ import (
 
 	"github.com/nodekit/nodekit/backoff"
 	"github.com/nodekit/nodekit/condition"
+	"github.com/nodekit/nodekit/internal/testkit"
 )
 
 func TestAServerThatAnswers500GetsSixRequestsAMinuteWhateverCallersDo(t *testing.T) {
@@ -37,9 +38,13 @@ func TestAServerThatAnswers500GetsSixRequestsAMinuteWhateverCallersDo(t *testing
 		r.server.inject(nil)
 		r.check(r.flush(time.Minute))
 		r.wantStored(disk, no)
+		testkit.ErrorContains(r.t, r.Err(), "watch: ")
+		r.server.breakWatch(nil)
+		synctest.Sleep(30 * time.Second)
 		r.check(r.Err())
-		if log := r.log.String(); strings.Count(log, "\n") != 2 || !strings.Contains(log, "out of step") || !strings.Contains(log, "in step again") {
-			r.t.Errorf("log: %s", log)
+		failures := len(r.log.Containing("out of step"))
+		if failures < 20 || failures > 62 || len(r.log.Containing("in step again")) != 1 || len(r.log.Containing("")) != failures+1 {
+			r.t.Errorf("want at most one line a minute, and one at the end: %s", r.log.String())
 		}
 	})
 }
@@ -52,9 +57,9 @@ func TestRetriesFollowThePolicyAndStartOverAfterASuccess(t *testing.T) {
 			r.server.inject(failWith(errInternal))
 			start, before := time.Now(), len(r.server.writes())
 			r.set(disk, flip(round))
-			pass(8 * time.Second)
+			synctest.Sleep(8 * time.Second)
 			r.server.inject(nil)
-			pass(time.Minute)
+			synctest.Sleep(time.Minute)
 			var got []float64
 			for _, at := range r.server.writes()[before:] {
 				got = append(got, at.Sub(start).Seconds())
@@ -74,9 +79,9 @@ func TestTheServersRetryAfterIsHonouredEvenWhenTheWatchReturns(t *testing.T) {
 		r.set(disk, yes)
 		r.server.inject(nil)
 		r.server.breakWatch(nil)
-		pass(90*time.Second - 1)
+		synctest.Sleep(90*time.Second - 1)
 		r.wantWrites(1)
-		pass(time.Second)
+		synctest.Sleep(time.Second)
 		r.wantStored(disk, yes)
 	})
 }
@@ -87,11 +92,13 @@ func TestAHangingRequestTimesOutAndIsRetried(t *testing.T) {
 		r.server.inject(hang)
 		r.set(disk, yes)
 		r.server.inject(nil)
-		pass(10 * time.Second)
+		synctest.Sleep(35*time.Second - 1)
+		r.check(r.Err())
+		synctest.Sleep(1)
 		if err := r.Err(); !errors.Is(err, context.DeadlineExceeded) {
 			r.t.Errorf("Err: %v", err)
 		}
-		pass(time.Second)
+		synctest.Sleep(time.Second)
 		r.wantStored(disk, yes)
 		equal(r.t, "requests in flight", r.server.maxInFlight, 1)
 	})
@@ -106,7 +113,7 @@ func TestAWriteThatTimedOutMayHaveBeenStored(t *testing.T) {
 			r.server.inject(storeThenHang)
 			r.set(disk, yes)
 			r.set(network, yes)
-			pass(15 * time.Second)
+			synctest.Sleep(40 * time.Second)
 			r.wantStored(network, yes)
 
 			// Back to what the Manager last knew to be stored.
@@ -148,7 +155,7 @@ func TestAMissingNodeIsNamedAndWaitedFor(t *testing.T) {
 			r.server.breakWatch(errInternal)
 			r.server.deleteNode()
 			r.server.breakWatch(nil)
-			pass(5 * time.Second)
+			synctest.Sleep(5 * time.Second)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -156,7 +163,7 @@ func TestAMissingNodeIsNamedAndWaitedFor(t *testing.T) {
 				arrange(r)
 				synctest.Wait()
 				for _, err := range []error{r.Err(), r.flush(time.Hour)} {
-					wantError(r.t, err, `nodes "node-1" not found`)
+					testkit.ErrorContains(r.t, err, `nodes "node-1" not found`)
 					equal(r.t, "IsNotFound", apierrors.IsNotFound(err), true)
 				}
 				equal(r.t, "in_sync", r.metric("in_sync"), 0)
@@ -172,8 +179,8 @@ func TestAMissingNodeIsNamedBeforeAnythingIsSet(t *testing.T) {
 	inBubble(t, condition.Options{}, func(r *rig) {
 		r.server.deleteNode()
 		r.run()
-		pass(2 * time.Second)
-		wantError(r.t, r.Err(), "not found")
+		synctest.Sleep(2 * time.Second)
+		testkit.ErrorContains(r.t, r.Err(), "not found")
 		r.server.create(ready)
 		synctest.Wait()
 		r.check(r.Err())
@@ -192,13 +199,13 @@ func TestAFleetComesBackSpreadOutWithinFortySeconds(t *testing.T) {
 			r.set(disk, yes)
 			fleet[i] = r
 		}
-		pass(5 * time.Minute)
+		synctest.Sleep(5 * time.Minute)
 		back := time.Now()
 		for _, r := range fleet {
 			r.server.inject(nil)
 			r.server.breakWatch(nil)
 		}
-		pass(41 * time.Second)
+		synctest.Sleep(41 * time.Second)
 		var writes []time.Time
 		for _, r := range fleet {
 			r.wantStored(disk, yes)
@@ -215,9 +222,9 @@ func TestAFleetComesBackSpreadOutWithinFortySeconds(t *testing.T) {
 func TestHostileTextInAnErrorStaysTextInTheLog(t *testing.T) {
 	inBubble(t, condition.Options{}, func(r *rig) {
 		r.run()
-		r.server.inject(failWith(errors.New("%s \x1b[2J \xff")))
+		r.server.inject(failWith(errors.New("%s \x1b[2J\n\xff")))
 		r.set(disk, yes)
-		if log := r.log.String(); !strings.Contains(log, `%s \x1b[2J \xff`) {
+		if log := r.log.String(); !strings.Contains(log, `%s \\x1b[2J\\n\\xff`) || strings.Contains(log, "\n") {
 			r.t.Errorf("log: %q", log)
 		}
 	})

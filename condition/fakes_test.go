@@ -16,6 +16,7 @@ import (
 	"github.com/nodekit/nodekit/clock"
 	"github.com/nodekit/nodekit/clock/clocktest"
 	"github.com/nodekit/nodekit/condition"
+	"github.com/nodekit/nodekit/internal/testkit"
 )
 
 type steppedClock interface {
@@ -40,7 +41,7 @@ func TestAllTimeComesFromTheGivenClock(t *testing.T) {
 				for i := range 4 {
 					r.put(condition.Condition{Type: disk, Status: flip(i), TTL: time.Minute})
 				}
-				pass(time.Hour) // of the bubble's time
+				synctest.Sleep(time.Hour) // of the bubble's time
 				r.wantWrites(3)
 				step(5 * time.Second)
 				r.wantStored(disk, no)
@@ -52,15 +53,15 @@ func TestAllTimeComesFromTheGivenClock(t *testing.T) {
 
 				r.server.inject(hang)
 				r.set(disk, no)
-				step(10 * time.Second)
-				wantError(r.t, r.Err(), "deadline exceeded")
+				step(35 * time.Second)
+				testkit.ErrorContains(r.t, r.Err(), "deadline exceeded")
 				r.server.inject(nil)
 				step(time.Second)
 				r.wantStored(disk, no)
 
 				r.server.inject(failWith(errInternal))
 				r.set(disk, yes)
-				wantError(r.t, r.stop(), "changes not stored") // with no further step
+				testkit.ErrorContains(r.t, r.stop(), "changes not stored") // with no further step
 			})
 		})
 	}
@@ -123,7 +124,7 @@ func TestOnTheFakeClientsetOnlyOurNodeCounts(t *testing.T) {
 
 		r.check(nodes.Delete(t.Context(), nodeName, metav1.DeleteOptions{}))
 		synctest.Wait()
-		wantError(t, r.Err(), "not found")
+		testkit.ErrorContains(t, r.Err(), "not found")
 		nodes.create(nodeName)
 		equal(t, "on a new Node", nodes.stored(disk).Status, yes)
 
@@ -160,27 +161,27 @@ func TestTwoManagersThatDisagreeBackOffAndReportIt(t *testing.T) {
 		b.run()
 		a.set(disk, yes)
 		b.set(disk, no)
-		pass(2 * time.Second)
+		synctest.Sleep(2 * time.Second)
 		early := writes()
 		for range 360 {
-			pass(10 * time.Second)
-			wantError(t, a.Err(), "keeps changing DiskFailing")
-			wantError(t, b.Err(), "keeps changing DiskFailing")
+			synctest.Sleep(10 * time.Second)
+			testkit.ErrorContains(t, a.Err(), "keeps changing DiskFailing")
+			testkit.ErrorContains(t, b.Err(), "keeps changing DiskFailing")
 		}
 		t.Logf("%v writes in 2 s, %v in an hour", early, writes())
 		if early > 14 || writes() > 100 {
 			t.Error("too many writes")
 		}
 		equal(t, "in_sync", a.metric("in_sync"), 0)
-		equal(t, "log lines", strings.Count(a.log.String(), "fight"), 1)
+		equal(t, "log lines", strings.Count(a.log.String(), "conflict"), 1)
 
 		a.set(network, yes)
-		equal(t, "a type outside the fight", nodes.stored(network).Status, yes)
+		equal(t, "a type outside the conflict", nodes.stored(network).Status, yes)
 
 		b.check(b.stop())
-		pass(4 * time.Minute)
+		synctest.Sleep(4 * time.Minute)
 		a.check(a.Err())
-		equal(t, "after the fight", nodes.stored(disk).Status, yes)
+		equal(t, "after the conflict", nodes.stored(disk).Status, yes)
 	})
 }
 
@@ -194,12 +195,12 @@ func TestTwoManagersThatAgreeSettleOnTheEarlierTransitionTime(t *testing.T) {
 		b.set(disk, no)
 		equal(t, "repairs", a.metric("repairs_total")+b.metric("repairs_total"), 0)
 
-		pass(time.Minute)
+		synctest.Sleep(time.Minute)
 		first := time.Now()
 		a.set(disk, yes)
-		pass(3 * time.Second)
+		synctest.Sleep(3 * time.Second)
 		b.set(disk, yes)
-		pass(5 * time.Minute)
+		synctest.Sleep(5 * time.Minute)
 		a.check(a.Err())
 		b.check(b.Err())
 		equal(t, "transition time", nodes.stored(disk).LastTransitionTime.Unix(), first.Unix())

@@ -1,70 +1,109 @@
 package condition
 
 import (
+	"time"
+
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodekit/nodekit/internal/promreg"
 )
 
-// A collector reads a Manager's metrics at scrape time.
-type collector struct {
-	manager                                                *Manager
-	status, writes, repairs, lastSuccess, inSync, watching *prometheus.Desc
+// A report is what a Manager knows at the time of a scrape.
+type report struct {
+	running, inSync, watching bool
+	conditions                []Condition
+	counts                    counts
 }
 
-func newCollector(m *Manager) *collector {
+// metrics is the collector of one Manager.
+type metrics struct {
+	read func() report
+
+	status, writes, repairs, lastSuccess, inSync, watching *prometheus.Desc
+
+	callbackPanics prometheus.Counter
+	checkResults   *prometheus.CounterVec
+	checkDuration  *prometheus.HistogramVec
+}
+
+func newMetrics(nodeName string, read func() report) *metrics {
+	const prefix = "nodekit_condition_"
+	node := prometheus.Labels{"node": nodeName}
 	desc := func(name, help string, labels ...string) *prometheus.Desc {
-		return prometheus.NewDesc("nodekit_condition_"+name, help, labels, prometheus.Labels{"node": m.nodeName})
+		return prometheus.NewDesc(prefix+name, help, labels, node)
 	}
-	return &collector{
-		manager:     m,
+	return &metrics{
+		read:        read,
 		status:      desc("status", "1 for the status that a condition has, and 0 for the other two.", "type", "status"),
 		writes:      desc("writes_total", "Attempts to write the conditions to the Node, by result.", "result"),
-		repairs:     desc("repairs_total", "Conditions put back after someone else changed or removed them."),
+		repairs:     desc("repairs_total", "Conditions put back, or removed again, after someone else changed them."),
 		lastSuccess: desc("last_success_timestamp_seconds", "When the last write succeeded; 0 before the first."),
-		inSync:      desc("in_sync", "0 while requests fail, the Node is missing or another writer fights over a condition; else 1."),
+		inSync:      desc("in_sync", "1 while the manager runs and keeps the Node in step; else 0."),
 		watching:    desc("watching", "1 while the Node is watched, so that repairs are prompt; else 0."),
+		callbackPanics: prometheus.NewCounter(prometheus.CounterOpts{
+			Name: prefix + "callback_panics_total", Help: "Calls of OnTransition that did not return.", ConstLabels: node,
+		}),
+		checkResults: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: prefix + "check_results_total", Help: "Rounds of a check, by result.", ConstLabels: node,
+		}, []string{"type", "result"}),
+		checkDuration: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: prefix + "check_duration_seconds", Help: "How long a probe took, up to its timeout.", ConstLabels: node,
+			Buckets: []float64{0.001, 0.01, 0.1, 0.5, 1, 2.5, 5, 10, 30},
+		}, []string{"type"}),
 	}
 }
 
-func (c *collector) Describe(descs chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{c.status, c.writes, c.repairs, c.lastSuccess, c.inSync, c.watching} {
-		descs <- desc
+// addCheck starts a check's series at zero, so that a rate sees its first failure.
+func (m *metrics) addCheck(typ corev1.NodeConditionType) {
+	for _, r := range allResults {
+		m.checkResults.WithLabelValues(string(typ), string(r))
+	}
+	m.checkDuration.WithLabelValues(string(typ))
+}
+
+func (m *metrics) removeCheck(typ corev1.NodeConditionType) {
+	m.checkResults.DeletePartialMatch(prometheus.Labels{"type": string(typ)})
+	m.checkDuration.DeleteLabelValues(string(typ))
+}
+
+func (m *metrics) recordCheck(typ corev1.NodeConditionType, r result, took time.Duration) {
+	m.checkResults.WithLabelValues(string(typ), string(r)).Inc()
+	if r != stuck { // that round made no call
+		m.checkDuration.WithLabelValues(string(typ)).Observe(took.Seconds())
 	}
 }
 
-func (c *collector) Collect(metrics chan<- prometheus.Metric) {
-	m := c.manager
-	m.lock()
-	conditions, counts, watching := m.state.list(), m.state.counts, m.state.watch.open && m.phase == running
-	m.unlock()
-
-	send := func(desc *prometheus.Desc, kind prometheus.ValueType, value float64, labels ...string) {
-		metric, err := prometheus.NewConstMetric(desc, kind, value, labels...)
-		if err != nil {
-			metric = prometheus.NewInvalidMetric(desc, err)
-		}
-		metrics <- metric
+func (m *metrics) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{m.status, m.writes, m.repairs, m.lastSuccess, m.inSync, m.watching} {
+		out <- desc
 	}
-	for _, condition := range conditions {
+	m.callbackPanics.Describe(out)
+	m.checkResults.Describe(out)
+	m.checkDuration.Describe(out)
+}
+
+func (m *metrics) Collect(out chan<- prometheus.Metric) {
+	r := m.read()
+	m.callbackPanics.Collect(out)
+	m.checkResults.Collect(out)
+	m.checkDuration.Collect(out)
+	promreg.Send(out, m.writes, prometheus.CounterValue, float64(r.counts.successes), "success")
+	promreg.Send(out, m.writes, prometheus.CounterValue, float64(r.counts.failures), "error")
+	promreg.Send(out, m.repairs, prometheus.CounterValue, float64(r.counts.repairs))
+	promreg.Send(out, m.inSync, prometheus.GaugeValue, promreg.OneIf(r.inSync))
+	if !r.running {
+		return
+	}
+	for _, c := range r.conditions {
 		for _, status := range []corev1.ConditionStatus{corev1.ConditionTrue, corev1.ConditionFalse, corev1.ConditionUnknown} {
-			send(c.status, prometheus.GaugeValue, oneIf(condition.Status == status), string(condition.Type), string(status))
+			promreg.Send(out, m.status, prometheus.GaugeValue, promreg.OneIf(c.Status == status), string(c.Type), string(status))
 		}
 	}
 	var lastSuccess float64
-	if counts.successes > 0 {
-		lastSuccess = float64(counts.lastSuccess.Unix())
+	if r.counts.successes > 0 {
+		lastSuccess = float64(r.counts.lastSuccess.Unix())
 	}
-	send(c.writes, prometheus.CounterValue, float64(counts.successes), "success")
-	send(c.writes, prometheus.CounterValue, float64(counts.failures), "error")
-	send(c.repairs, prometheus.CounterValue, float64(counts.repairs))
-	send(c.lastSuccess, prometheus.GaugeValue, lastSuccess)
-	send(c.inSync, prometheus.GaugeValue, oneIf(m.Err() == nil))
-	send(c.watching, prometheus.GaugeValue, oneIf(watching))
-}
-
-func oneIf(holds bool) float64 {
-	if holds {
-		return 1
-	}
-	return 0
+	promreg.Send(out, m.lastSuccess, prometheus.GaugeValue, lastSuccess)
+	promreg.Send(out, m.watching, prometheus.GaugeValue, promreg.OneIf(r.watching))
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 	"strconv"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,9 +22,9 @@ func TestTheFirstChangeGoesAtOnceAndABurstSharesTheNextWrite(t *testing.T) {
 			r.put(condition.Condition{Type: disk, Status: yes, Message: strconv.Itoa(i)})
 		}
 		r.wantWrites(1)
-		pass(20 * time.Millisecond)
+		synctest.Sleep(20 * time.Millisecond)
 		equal(r.t, "message", r.server.stored(disk).Message, "99")
-		pass(time.Minute)
+		synctest.Sleep(time.Minute)
 		r.wantWrites(2)
 		equal(r.t, "requests in flight", r.server.maxInFlight, 1)
 	})
@@ -39,7 +40,7 @@ func TestFlappingAHundredTimesASecondCausesOneWriteEveryFiveSeconds(t *testing.T
 		r.wantWrites(3 + 720)
 		equal(r.t, "patches", len(r.server.sent()), 3+720)
 		r.set(disk, unknown)
-		pass(5 * time.Second)
+		synctest.Sleep(5 * time.Second)
 		r.wantStored(disk, unknown)
 	})
 }
@@ -49,9 +50,9 @@ func TestATypeThatComesAndGoesIsPacedLikeOneThatFlaps(t *testing.T) {
 		r.run()
 		for range 100 {
 			r.set(disk, yes)
-			pass(300 * time.Millisecond)
+			synctest.Sleep(300 * time.Millisecond)
 			r.remove(disk)
-			pass(300 * time.Millisecond)
+			synctest.Sleep(300 * time.Millisecond)
 		}
 		r.wantWrites(3 + 12)
 	})
@@ -70,7 +71,7 @@ func TestFlappingTypesDelayACalmOneByAtMostASecond(t *testing.T) {
 			case 13:
 				r.wantStored(network, flip(round))
 			}
-			pass(100 * time.Millisecond)
+			synctest.Sleep(100 * time.Millisecond)
 		}
 		wantTotalRate(r.t, r.server.writes())
 	})
@@ -90,7 +91,7 @@ func TestFlushSkipsTheLimitOfATypeButNotTheTotalOne(t *testing.T) {
 		r.wantWrites(20)
 
 		r.set(disk, unknown)
-		pass(5 * time.Second)
+		synctest.Sleep(5 * time.Second)
 		r.wantStored(disk, unknown) // the skipping left no debt
 	})
 }
@@ -113,13 +114,13 @@ func TestNoOptionLiftsTheTotalLimit(t *testing.T) {
 	inBubble(t, condition.Options{Heartbeat: 1, Retry: backoff.Policy{Max: 1}}, func(r *rig) {
 		r.run()
 		r.set(disk, yes)
-		pass(20 * time.Second)
+		synctest.Sleep(20 * time.Second)
 		r.server.inject(failWith(errInternal))
-		pass(20 * time.Second)
+		synctest.Sleep(20 * time.Second)
 		r.wantWrites(45)
 		r.server.inject(nil)
 		r.server.deleteNode()
-		pass(20 * time.Second)
+		synctest.Sleep(20 * time.Second)
 		equal(r.t, "patches", len(r.server.sent()), 65)
 	})
 }
@@ -129,7 +130,7 @@ func TestAnIdleManagerWritesTwelveTimesAnHourWithJitter(t *testing.T) {
 		r.run()
 		r.set(disk, no)
 		const hours = 50
-		pass(hours * time.Hour)
+		synctest.Sleep(hours * time.Hour)
 		writes := r.server.writes()
 		if perHour := float64(len(r.server.sent())) / hours; math.Abs(perHour-12) > 0.4 { // 7 standard deviations
 			r.t.Errorf("%v patches an hour", perHour)
@@ -152,7 +153,7 @@ func TestANegativeOrEndlessHeartbeatNeverBeats(t *testing.T) {
 		inBubble(t, condition.Options{Heartbeat: heartbeat}, func(r *rig) {
 			r.run()
 			r.set(disk, no)
-			pass(24 * time.Hour)
+			synctest.Sleep(24 * time.Hour)
 			equal(r.t, "patches", len(r.server.sent()), 1)
 		})
 	}

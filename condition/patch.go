@@ -1,10 +1,16 @@
 package condition
 
 import (
-	"encoding/json"
+	"context"
+	"encoding/json/v2"
+	"errors"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 )
 
 // A nodePatch is a strategic merge patch. With no conditions it must be empty:
@@ -38,9 +44,32 @@ func (r request) patch() ([]byte, error) {
 		if it.status == "" {
 			c.Directive = "delete"
 		} else {
-			c.conditionFields = &conditionFields{it.status, it.reason, it.message, metav1.NewTime(r.sentAt), metav1.NewTime(it.sinceTime())}
+			c.conditionFields = &conditionFields{it.status, it.reason, it.message, metav1.NewTime(r.sentAt), metav1.NewTime(time.Unix(it.since, 0))}
 		}
 		patch.Status.Conditions = append(patch.Status.Conditions, c)
 	}
 	return json.Marshal(patch)
+}
+
+// patchStatus sends a patch once. A real client would retry a 429 up to 10 times by
+// itself, with no backoff, and then hide the server's Retry-After behind our timeout.
+func patchStatus(ctx context.Context, nodes Client, name string, patch []byte) (*corev1.Node, error) {
+	typed, ok := nodes.(interface{ GetClient() rest.Interface })
+	if !ok {
+		return nodes.Patch(ctx, name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
+	}
+	answer := typed.GetClient().Patch(types.StrategicMergePatchType).UseProtobufAsDefault().
+		Resource("nodes").Name(name).SubResource("status").MaxRetries(0).Body(patch).Do(ctx)
+	node := new(corev1.Node)
+	err := answer.Into(node)
+
+	// client-go drops the Retry-After header if the body is a Status. The raw error has it.
+	_, rawErr := answer.Raw()
+	if statusErr, ok := errors.AsType[*apierrors.StatusError](err); ok && retryAfter(rawErr) > retryAfter(err) {
+		if statusErr.ErrStatus.Details == nil {
+			statusErr.ErrStatus.Details = new(metav1.StatusDetails)
+		}
+		statusErr.ErrStatus.Details.RetryAfterSeconds = int32(retryAfter(rawErr).Seconds())
+	}
+	return node, err
 }

@@ -29,10 +29,10 @@ func TestWhateverHappensTheNodeEndsUpAsWantedWithinTheLimits(t *testing.T) {
 					} else {
 						disturbAtRandom(r.server, random)
 					}
-					pass(time.Duration(random.IntN(3)) * time.Duration(random.IntN(2000)) * time.Millisecond)
+					synctest.Sleep(time.Duration(random.IntN(3)) * time.Duration(random.IntN(2000)) * time.Millisecond)
 				}
 				heal(r.server)
-				pass(10 * time.Minute)
+				synctest.Sleep(10 * time.Minute)
 
 				r.check(r.Err())
 				equal(r.t, "Ready", r.server.stored(corev1.NodeReady), ready)
@@ -45,7 +45,7 @@ func TestWhateverHappensTheNodeEndsUpAsWantedWithinTheLimits(t *testing.T) {
 				equal(r.t, "requests in flight", r.server.maxInFlight, 1)
 
 				settled := len(r.server.sent())
-				pass(time.Hour)
+				synctest.Sleep(time.Hour)
 				r.check(r.stop())
 				equal(r.t, "patches once settled", len(r.server.sent()), settled)
 			})
@@ -128,10 +128,10 @@ func TestNothingGrowsInAWeekOfChurn(t *testing.T) {
 			clock.Step(24 * time.Hour / roundsADay)
 			synctest.Wait()
 
-			if round < roundsADay {
+			if round < 3*roundsADay { // by then it remembers as many removed types as it may
 				held, goroutines = max(held, r.Held()), max(goroutines, runtime.NumGoroutine())
 			} else if r.Held() > held || runtime.NumGoroutine() > goroutines+10 { // some may be on their way out
-				r.t.Fatalf("round %d: %d elements and %d goroutines, after %d and %d on the first day",
+				r.t.Fatalf("round %d: %d elements and %d goroutines, after %d and %d in the first days",
 					round, r.Held(), runtime.NumGoroutine(), held, goroutines)
 			}
 		}

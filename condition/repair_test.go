@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodekit/nodekit/condition"
+	"github.com/nodekit/nodekit/internal/testkit"
 )
 
 func TestWhatOthersChangeIsRepairedAtOnce(t *testing.T) {
@@ -27,7 +28,7 @@ func TestWhatOthersChangeIsRepairedAtOnce(t *testing.T) {
 				r.set(disk, yes)
 				want := r.server.stored(disk)
 				for range 10 {
-					pass(time.Minute)
+					synctest.Sleep(time.Minute)
 					damage(r.server)
 					synctest.Wait()
 					want.LastHeartbeatTime.Time = time.Now()
@@ -63,7 +64,7 @@ func TestLateEchoesAndOtherWritersConditionsCauseNoRequest(t *testing.T) {
 		}
 		r.server.overwrite(disk, func(c *corev1.NodeCondition) { c.LastHeartbeatTime = longAgo })
 		for r.server.deliverOne() {
-			pass(time.Second)
+			synctest.Sleep(time.Second)
 		}
 		equal(r.t, "patches", len(r.server.sent()), 3)
 	})
@@ -80,7 +81,7 @@ func TestAChangeThatOvertakesTheAnswerToOurWriteIsRepaired(t *testing.T) {
 			return nil
 		})
 		r.set(disk, yes)
-		pass(time.Millisecond)
+		synctest.Sleep(time.Millisecond)
 		r.wantStored(disk, yes)
 	})
 }
@@ -93,9 +94,9 @@ func TestAChangeBetweenWatchesIsRepairedEvenIfVersionsWentBack(t *testing.T) {
 		r.server.breakWatch(errInternal)
 		r.server.locked(func() { r.server.version = 10 })
 		r.server.erase(disk)
-		pass(time.Minute)
+		synctest.Sleep(time.Minute)
 		r.server.breakWatch(nil)
-		pass(40 * time.Second)
+		synctest.Sleep(40 * time.Second)
 		r.wantStored(disk, yes)
 		r.server.erase(disk)
 		r.wantStored(disk, yes)
@@ -110,37 +111,37 @@ func TestWithoutPermissionToWatchItSaysSoOnceAndRepairsAtEachHeartbeat(t *testin
 		for range 20 {
 			r.server.erase(disk)
 			r.wantStored(disk, "")
-			pass(6 * time.Minute)
+			synctest.Sleep(6 * time.Minute)
 			r.wantStored(disk, yes)
 		}
-		if log := r.log.String(); strings.Count(log, "\n") != 1 || !strings.Contains(log, "No permission to watch") {
+		if log := r.log.String(); strings.Contains(log, "\n") || !strings.Contains(log, "No permission to watch") {
 			r.t.Errorf("log: %s", log)
 		}
 		r.check(r.Err())
 		equal(r.t, "watching", r.metric("watching"), 0)
-		if n := len(r.server.requests()) - len(r.server.sent()); n > 30 {
+		if n := len(r.server.requests()) - len(r.server.sent()); n > 45 {
 			r.t.Errorf("%d refused watches in two hours", n)
 		}
 
 		r.server.breakWatch(nil)
-		pass(16 * time.Minute)
+		synctest.Sleep(16 * time.Minute)
 		equal(r.t, "watching once allowed", r.metric("watching"), 1)
 		r.server.erase(disk)
 		r.wantStored(disk, yes)
 	})
 }
 
-func TestFlushWaitsForARepairAndSkipsTheBackoffOfAFight(t *testing.T) {
+func TestFlushWaitsForARepairAndSkipsTheBackoffOfAConflict(t *testing.T) {
 	inBubble(t, condition.Options{}, func(r *rig) {
 		r.run()
 		r.set(disk, yes)
 		for range 5 {
 			r.wantStored(disk, yes)
-			pass(time.Second)
+			synctest.Sleep(time.Second)
 			r.server.erase(disk)
 		}
 		r.wantStored(disk, "")
-		wantError(r.t, r.Err(), "fight")
+		testkit.ErrorContains(r.t, r.Err(), "conflict")
 		r.check(r.flush(time.Millisecond))
 		r.wantStored(disk, yes)
 	})

@@ -3,6 +3,7 @@ package condition_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -12,12 +13,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/klog/v2"
-	"k8s.io/klog/v2/textlogger"
 
 	"github.com/nodekit/nodekit/clock"
 	"github.com/nodekit/nodekit/condition"
+	"github.com/nodekit/nodekit/internal/testkit"
 )
+
+func TestMain(m *testing.M) { testkit.Main(m) }
 
 const (
 	disk    = corev1.NodeConditionType("DiskFailing")
@@ -38,7 +40,7 @@ type rig struct {
 	t        *testing.T
 	server   *server
 	registry *prometheus.Registry
-	log      lines
+	log      testkit.Logs
 	heard    lines
 	stop     func() error // set by run
 }
@@ -77,14 +79,7 @@ func rigOn(t *testing.T, client condition.Client, opts condition.Options) *rig {
 }
 
 func (r *rig) run() {
-	logger := textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(&r.log)))
-	ctx, cancel := context.WithCancel(klog.NewContext(r.t.Context(), logger))
-	done := make(chan error, 1)
-	go func() { done <- r.Run(ctx) }()
-	r.stop = sync.OnceValue(func() error {
-		cancel()
-		return <-done
-	})
+	r.stop = testkit.Start(r.log.Context(r.t.Context()), r.t, r.Run)
 	r.t.Cleanup(func() { _ = r.stop() }) // many tests end with a broken server
 	synctest.Wait()
 }
@@ -115,9 +110,7 @@ func (r *rig) flush(patience time.Duration) error {
 
 func (r *rig) check(err error) {
 	r.t.Helper()
-	if err != nil {
-		r.t.Fatal(err)
-	}
+	testkit.Check(r.t, err)
 }
 
 // wantStored checks a status on the Node; "" stands for no such condition.
@@ -137,27 +130,20 @@ func (r *rig) wantWrites(n int) {
 	}
 }
 
-// metric returns the sum of the series of that name, less its prefix.
-func (r *rig) metric(name string) (sum float64) {
+// metric returns the sum of the series of that name, less its prefix, that have those labels.
+func (r *rig) metric(name string, labels ...string) (sum float64) {
 	r.t.Helper()
-	families, err := r.registry.Gather()
-	r.check(err)
-	for _, family := range families {
-		if family.GetName() == "nodekit_condition_"+name {
-			for _, m := range family.GetMetric() {
-				sum += m.GetCounter().GetValue() + m.GetGauge().GetValue()
-			}
-			return sum
+	found := false
+	for series, value := range testkit.Metrics(r.t, r.registry) {
+		lacks := func(label string) bool { return !strings.Contains(series, label) }
+		if strings.HasPrefix(series, "nodekit_condition_"+name+"{") && !slices.ContainsFunc(labels, lacks) {
+			sum, found = sum+value, true
 		}
 	}
-	r.t.Fatalf("no metric %s", name)
-	return 0
-}
-
-// pass lets the bubble's time go by.
-func pass(d time.Duration) {
-	time.Sleep(d)
-	synctest.Wait()
+	if !found {
+		r.t.Fatalf("no metric %s with %v", name, labels)
+	}
+	return sum
 }
 
 func flip(i int) corev1.ConditionStatus { return [...]corev1.ConditionStatus{yes, no}[i%2] }
@@ -166,13 +152,6 @@ func equal[T comparable](t *testing.T, what string, got, want T) {
 	t.Helper()
 	if got != want {
 		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
-}
-
-func wantError(t *testing.T, err error, text string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), text) {
-		t.Errorf("got error %v, want one with %q", err, text)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 	"unicode/utf8"
 
@@ -13,6 +14,7 @@ import (
 
 	"github.com/nodekit/nodekit/backoff"
 	"github.com/nodekit/nodekit/condition"
+	"github.com/nodekit/nodekit/internal/testkit"
 )
 
 func TestNewNamesTheBadArgument(t *testing.T) {
@@ -29,7 +31,7 @@ func TestNewNamesTheBadArgument(t *testing.T) {
 		{&server{}, nodeName, backoff.Policy{Factor: 0.5}, "Options.Retry: Policy.Factor"},
 	} {
 		_, err := condition.New(c.client, c.node, condition.Options{Retry: c.retry})
-		wantError(t, err, c.want)
+		testkit.ErrorContains(t, err, c.want)
 	}
 }
 
@@ -45,7 +47,7 @@ func TestSetWorksBeforeRunAndIsReadableAtOnce(t *testing.T) {
 			r.t.Errorf("List: %+v", got)
 		}
 		equal(r.t, "requests before Run", len(r.server.requests()), 0)
-		wantError(r.t, r.flush(time.Second), "Run has not been called")
+		testkit.ErrorContains(r.t, r.flush(time.Second), "Run has not been called")
 
 		r.run()
 		r.wantStored(disk, yes)
@@ -72,7 +74,7 @@ func TestAnIdenticalSetWritesNothing(t *testing.T) {
 		r.run()
 		for range 100 {
 			r.put(condition.Condition{Type: disk, Status: yes, Message: "bad \xff", Since: time.Now(), TTL: time.Minute})
-			pass(time.Second)
+			synctest.Sleep(time.Second)
 		}
 		equal(r.t, "patches", len(r.server.sent()), 1)
 	})
@@ -103,15 +105,18 @@ func TestSetRejectsWhatIsMalformedAndKeepsWhatItHad(t *testing.T) {
 		"Since of":                          {Type: disk, Status: yes, Since: time.Unix(time.Now().UnixMilli(), 0)},
 		"1970 to 9999":                      {Type: disk, Status: yes, Since: time.Unix(-1, 0)},
 	} {
-		wantError(t, r.Set(c), want)
+		testkit.ErrorContains(t, r.Set(c), want)
+		testkit.ErrorContains(t, r.Adopt(c), want)
 	}
-	for _, typ := range []corev1.NodeConditionType{"", "Disk Failing", "a\nb", `a"b`, "\xff", "a/b/c", corev1.NodeConditionType(strings.Repeat("a", 64))} {
-		wantError(t, r.Set(condition.Condition{Type: typ, Status: yes}), fmt.Sprintf("Type is %q", typ))
-		wantError(t, r.Remove(typ), fmt.Sprintf("Type is %q", typ))
+	for _, typ := range []corev1.NodeConditionType{"", " ", "a\nb", "\x1b[2J", "\xff", corev1.NodeConditionType(strings.Repeat("a", 318))} {
+		testkit.ErrorContains(t, r.Set(condition.Condition{Type: typ, Status: yes}), fmt.Sprintf("Type is %.80q", typ))
+		testkit.ErrorContains(t, r.Remove(typ), fmt.Sprintf("Type is %.80q", typ))
+		testkit.ErrorContains(t, r.Release(typ), fmt.Sprintf("Type is %.80q", typ))
+		testkit.ErrorContains(t, r.Adopt(condition.Condition{Type: typ, Status: yes}), fmt.Sprintf("Type is %.80q", typ))
 	}
 	for _, typ := range []corev1.NodeConditionType{"Ready", "MemoryPressure", "DiskPressure", "PIDPressure"} {
-		wantError(t, r.Set(condition.Condition{Type: typ, Status: yes}), "belongs to the kubelet")
-		wantError(t, r.Remove(typ), "belongs to the kubelet")
+		testkit.ErrorContains(t, r.Set(condition.Condition{Type: typ, Status: yes}), "belongs to the kubelet")
+		testkit.ErrorContains(t, r.Remove(typ), "belongs to the kubelet")
 	}
 	if after := r.List(); !slices.Equal(after, before) {
 		t.Errorf("List went from %v to %v", before, after)
@@ -124,7 +129,7 @@ func TestTheNumberOfTypesIsBounded(t *testing.T) {
 		for i := range 256 {
 			r.set(corev1.NodeConditionType(fmt.Sprint("T", i)), no)
 		}
-		wantError(r.t, r.Set(condition.Condition{Type: disk, Status: no}), "no room")
+		testkit.ErrorContains(r.t, r.Set(condition.Condition{Type: disk, Status: no}), "no room")
 		r.remove("T0")
 		r.run()
 		r.set(disk, no)
@@ -137,16 +142,16 @@ func TestTextIsStoredAsValidUTF8WithinItsLimit(t *testing.T) {
 	for _, c := range []struct{ given, want string }{
 		{hostile, hostile},
 		{"a\xffb", "a\uFFFDb"},
-		{strings.Repeat("a", 1024), strings.Repeat("a", 1024)},
-		{strings.Repeat("a", 1<<20), strings.Repeat("a", 1024)},
-		{strings.Repeat("a", 1021) + "🔥", strings.Repeat("a", 1021)},
-		{strings.Repeat("a\xff", 512), strings.Repeat("a\uFFFD", 256)},
-		{strings.Repeat("\x80", 2000), "\uFFFD"},
+		{strings.Repeat("a", 4096), strings.Repeat("a", 4096)},
+		{strings.Repeat("a", 1<<20), strings.Repeat("a", 4096)},
+		{strings.Repeat("a", 4093) + "🔥", strings.Repeat("a", 4093)},
+		{strings.Repeat("a\xff", 2048), strings.Repeat("a\uFFFD", 1024)},
+		{strings.Repeat("\x80", 5000), "\uFFFD"},
 	} {
 		inBubble(t, condition.Options{}, func(r *rig) {
 			r.run()
 			r.put(condition.Condition{Type: disk, Status: yes, Reason: c.given, Message: c.given})
-			pass(time.Minute)
+			synctest.Sleep(time.Minute)
 			stored := r.server.stored(disk)
 			equal(r.t, "stored message", stored.Message, c.want)
 			equal(r.t, "message from List", r.List()[0].Message, c.want)
@@ -176,11 +181,11 @@ func TestTheTransitionTimeMovesOnlyWithTheStatus(t *testing.T) {
 			r.t.Helper()
 			c.Type = disk
 			r.put(c)
-			pass(10 * time.Minute)
+			synctest.Sleep(10 * time.Minute)
 			equal(r.t, "stored", r.server.stored(disk).LastTransitionTime.Unix(), want.Unix())
 			equal(r.t, "from List", r.List()[0].Since, want)
 		}
-		pass(1500 * time.Millisecond)
+		synctest.Sleep(1500 * time.Millisecond)
 		start := time.Now()
 		wantSince(condition.Condition{Status: yes}, start)
 		wantSince(condition.Condition{Status: yes, Message: "worse", Since: time.Now()}, start)
@@ -201,7 +206,7 @@ func TestARestartAdoptsTheTransitionTimeIfTheStatusMatches(t *testing.T) {
 			r.run()
 			set()
 			r.server.inject(nil)
-			pass(time.Minute)
+			synctest.Sleep(time.Minute)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -230,12 +235,12 @@ func TestOtherConditionsKeepTheirContentAndOrder(t *testing.T) {
 		left := corev1.NodeCondition{Type: "LeftByAnEarlierProcess", Status: yes, Message: "broken"}
 		r.server.create(corev1.NodeCondition{Type: network, Status: no}, ready, corev1.NodeCondition{Type: disk, Status: no}, left)
 		r.run()
-		pass(time.Hour)
+		synctest.Sleep(time.Hour)
 		equal(r.t, "patches with nothing set", len(r.server.sent()), 0)
 
 		r.set(disk, yes)
 		r.set(network, yes)
-		pass(time.Hour)
+		synctest.Sleep(time.Hour)
 		got := r.server.conditions()
 		if len(got) != 4 || got[0].Type != network || got[1] != ready || got[2].Type != disk || got[3] != left {
 			r.t.Errorf("the Node has %+v", got)
@@ -259,15 +264,16 @@ func TestRemoveTakesATypeOffTheNodeWhoeverSetIt(t *testing.T) {
 		for range 60 {
 			r.remove(disk)
 			r.remove("NeverThere")
-			pass(time.Minute)
+			synctest.Sleep(time.Minute)
 		}
 		r.wantWrites(5)
 		if got := r.server.conditions(); len(got) != 1 || got[0] != ready {
 			r.t.Errorf("the Node has %+v", got)
 		}
 
+		r.check(r.Release(disk))
 		r.server.create(corev1.NodeCondition{Type: disk, Status: no})
-		pass(time.Hour)
+		synctest.Sleep(time.Hour)
 		r.wantStored(disk, no) // it is someone else's now
 	})
 }
@@ -301,14 +307,14 @@ func TestATTLTurnsASilentConditionToUnknown(t *testing.T) {
 		healthy := condition.Condition{Type: disk, Status: no, Reason: "Fine", TTL: time.Minute}
 		for range 3 {
 			r.put(healthy)
-			pass(time.Minute - 1)
+			synctest.Sleep(time.Minute - 1)
 			r.wantStored(disk, no)
 		}
-		pass(1)
+		synctest.Sleep(1)
 		r.wantStored(disk, unknown)
 		equal(r.t, "reason", r.server.stored(disk).Reason, "TTLExpired")
 		equal(r.t, "since", r.server.stored(disk).LastTransitionTime.Unix(), time.Now().Unix())
-		pass(time.Hour)
+		synctest.Sleep(time.Hour)
 		r.wantWrites(2)
 
 		r.put(healthy)
@@ -326,9 +332,9 @@ func TestTheLatestTTLCounts(t *testing.T) {
 			r.run()
 			r.put(condition.Condition{Type: disk, Status: no, TTL: time.Minute})
 			r.put(condition.Condition{Type: disk, Status: no, TTL: c.ttl})
-			pass(time.Second)
+			synctest.Sleep(time.Second)
 			r.wantStored(disk, c.want)
-			pass(time.Hour)
+			synctest.Sleep(time.Hour)
 			r.wantStored(disk, c.want)
 		})
 	}

@@ -15,7 +15,8 @@ type snapshot struct {
 	records []record // in the Node's order
 }
 
-// A record is a condition as the Node stores it, less the heartbeat time.
+// A record is a condition as the Node stores it, less the heartbeat time. One with
+// only a type says that the Node lacks that type.
 type record struct {
 	typ             corev1.NodeConditionType
 	status          corev1.ConditionStatus
@@ -32,24 +33,38 @@ func snapshotOf(node *corev1.Node) *snapshot {
 }
 
 func recordOf(c *Condition) record {
+	if c.Status == "" {
+		return record{typ: c.Type}
+	}
 	return record{c.Type, c.Status, c.Reason, c.Message, c.Since.Unix()}
 }
 
-func (r record) sinceTime() time.Time { return time.Unix(r.since, 0) }
+// condition has a zero Since if the Node has no transition time.
+func (r record) condition() Condition {
+	c := Condition{Type: r.typ, Status: r.status, Reason: r.reason, Message: r.message}
+	if r.since > 0 {
+		c.Since = time.Unix(r.since, 0)
+	}
+	return c
+}
+
+// agreesButEarlier reports whether r differs from ours only by an earlier transition time.
+func (r record) agreesButEarlier(ours record) bool {
+	isEarlier := 0 < r.since && r.since < ours.since
+	r.since = ours.since
+	return isEarlier && r == ours
+}
 
 // index returns the type's position on the Node, or -1.
 func (n *snapshot) index(typ corev1.NodeConditionType) int {
-	if n == nil {
-		return -1
-	}
 	return slices.IndexFunc(n.records, func(r record) bool { return r.typ == typ })
 }
 
-func (n *snapshot) find(typ corev1.NodeConditionType) (record, bool) {
+func (n *snapshot) find(typ corev1.NodeConditionType) record {
 	if i := n.index(typ); i >= 0 {
-		return n.records[i], true
+		return n.records[i]
 	}
-	return record{}, false
+	return record{typ: typ}
 }
 
 func (n *snapshot) sameAs(other *snapshot) bool {

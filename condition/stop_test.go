@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/nodekit/nodekit/condition"
+	"github.com/nodekit/nodekit/internal/testkit"
 )
 
 func TestTheFinalFlushSkipsBothLimitsAndTheBackoff(t *testing.T) {
@@ -45,10 +46,10 @@ func TestStoppingWithNothingPendingSendsNothingAndLeavesTheConditions(t *testing
 		r.run()
 		r.put(condition.Condition{Type: disk, Status: yes, TTL: time.Hour})
 		r.server.inject(failWith(errInternal))
-		pass(10 * time.Minute) // a failed heartbeat is no lost change
+		synctest.Sleep(10 * time.Minute) // a failed heartbeat is no lost change
 		before := len(r.server.sent())
 		r.check(r.stop())
-		pass(time.Hour)
+		synctest.Sleep(time.Hour)
 		equal(r.t, "patches", len(r.server.sent()), before)
 		r.wantStored(disk, yes)
 	})
@@ -57,13 +58,13 @@ func TestStoppingWithNothingPendingSendsNothingAndLeavesTheConditions(t *testing
 func TestAfterRunEveryChangeIsAnError(t *testing.T) {
 	inBubble(t, condition.Options{}, func(r *rig) {
 		r.run()
-		wantError(r.t, r.Run(r.t.Context()), "Run was called twice")
+		testkit.ErrorContains(r.t, r.Run(r.t.Context()), "Run was called twice")
 		r.set(disk, yes)
 		r.check(r.stop())
 		for _, err := range []error{r.Set(condition.Condition{Type: disk, Status: yes}), r.Remove(disk), r.flush(time.Second)} {
 			equal(r.t, "error", err, condition.ErrStopped)
 		}
-		wantError(r.t, r.Run(r.t.Context()), "Run was called twice")
+		testkit.ErrorContains(r.t, r.Run(r.t.Context()), "Run was called twice")
 		equal(r.t, "List", len(r.List()), 1)
 	})
 }
@@ -116,7 +117,7 @@ func TestRunAndAWaitingFlushReportWhatTheFinalFlushLost(t *testing.T) {
 
 			start := time.Now()
 			err := r.stop()
-			wantError(r.t, err, "changes not stored")
+			testkit.ErrorContains(r.t, err, "changes not stored")
 			equal(r.t, "has the cause", errors.Is(err, c.cause), true)
 			equal(r.t, "time", time.Since(start), c.took)
 			equal(r.t, "Flush has ErrStopped", errors.Is(<-flushed, condition.ErrStopped), true)

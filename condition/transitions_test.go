@@ -3,6 +3,7 @@ package condition_test
 import (
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/nodekit/nodekit/condition"
@@ -12,7 +13,7 @@ func TestOnTransitionHearsEachStatusChangeInOrder(t *testing.T) {
 	inBubble(t, condition.Options{}, func(r *rig) {
 		r.put(condition.Condition{Type: disk, Status: no, TTL: 3 * time.Second})
 		r.put(condition.Condition{Type: network, Status: no, TTL: 2 * time.Second})
-		pass(time.Minute)
+		synctest.Sleep(time.Minute)
 		r.run()
 		r.set(disk, yes)
 		r.put(condition.Condition{Type: disk, Status: yes, Message: "no transition"})
@@ -32,7 +33,7 @@ func TestOnTransitionHearsAnExpiryWhileTheServerHangs(t *testing.T) {
 		r.server.inject(hang)
 		r.run()
 		r.put(condition.Condition{Type: disk, Status: no, TTL: time.Second})
-		pass(time.Second)
+		synctest.Sleep(time.Second)
 		equal(r.t, "heard", r.heard.String(), "DiskFailing >False\nDiskFailing False>Unknown\n")
 	})
 }
@@ -70,7 +71,7 @@ func TestAStuckOnTransitionHoldsUpNothingAndItsBacklogIsBounded(t *testing.T) {
 			r.check(r.Set(condition.Condition{Type: disk, Status: flip(i)}))
 		}
 		r.put(condition.Condition{Type: disk, Status: unknown, TTL: time.Minute, Message: "last"})
-		pass(5 * time.Second)
+		synctest.Sleep(5 * time.Second)
 		r.wantStored(disk, unknown)
 
 		close(release)

@@ -2,61 +2,79 @@ package condition
 
 import (
 	"context"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/klog/v2"
 
-	"github.com/nodekit/nodekit/backoff"
-	"github.com/nodekit/nodekit/clock"
-	"github.com/nodekit/nodekit/internal/listwatch"
+	"github.com/nodekit/nodekit/internal/errlog"
+	"github.com/nodekit/nodekit/internal/feed"
 )
 
-// forbiddenRetry starts short for a role that is just being granted, and ends
-// long for one that never will be.
-var forbiddenRetry = backoff.Policy{Initial: time.Second, Max: 15 * time.Minute, Jitter: 0.5}
+// A watcher shows the state each version of the Node.
+type watcher struct {
+	shared *shared
+	feed   *feed.Feed
+	ownsIt bool // the watch is ours, and not the caller's informer
 
-// watch shows the state each version of the Node, until ctx ends.
-func (m *Manager) watch(ctx context.Context) {
-	observe := func(node *snapshot) {
-		m.apply(func(s *state) { s.observe(event{node}, m.clock.Now()) })
-	}
-	listwatch.Run(ctx, listwatch.Source[*corev1.Node]{
-		Clock:         m.clock,
-		Watch:         m.nodes.Watch,
-		FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, m.nodeName).String(),
-		Matches:       func(node *corev1.Node) bool { return node.Name == m.nodeName },
-	}, listwatch.Handler[*corev1.Node, struct{}]{
-		Update: func(none struct{}, node *corev1.Node, _ bool) struct{} {
-			observe(snapshotOf(node))
-			return none
-		},
-		Delete: func(struct{}, *corev1.Node) { observe(nil) },
-		Health: m.watchHealth(ctx),
-	})
+	// Only the feed's handler uses these, one call at a time.
+	log           klog.Logger
+	nodeExists    bool
+	loggedRefusal bool
 }
 
-// watchHealth returns the func that hears how each attempt to watch has gone.
-func (m *Manager) watchHealth(ctx context.Context) func(error) {
-	log := klog.FromContext(ctx)
-	refusals := 0
-	return func(err error) {
-		if err == nil {
-			refusals = 0
-			m.apply(func(s *state) { s.watchOpened(m.clock.Now()) })
-			return
-		}
-		m.apply((*state).watchFailed)
-		if !apierrors.IsForbidden(err) {
-			log.V(1).Info("Watching the Node failed; retrying", "err", err)
-			return
-		}
-		if refusals++; refusals == 1 {
-			log.Error(err, "No permission to watch the Node; its conditions are repaired only at each heartbeat or change")
-		}
-		_ = clock.Sleep(ctx, m.clock, forbiddenRetry.Delay(refusals)) // the caller notices if ctx has ended
+func newWatcher(shared *shared, nodes Client, nodeName string, informer Informer) *watcher {
+	w := &watcher{shared: shared, ownsIt: informer == nil}
+	source := feed.Node(nodeName, shared.clock)
+	source.What = "" // the Manager's errors name the Node already
+	if w.ownsIt {
+		source.Client = nodes
+	} else {
+		source.Informer = informer
 	}
+	w.feed = feed.New(source, feed.Handler[*corev1.Node, struct{}]{
+		Update: func(none struct{}, node *corev1.Node, _ bool) struct{} {
+			w.show(snapshotOf(node))
+			return none
+		},
+		Delete: func(struct{}, *corev1.Node) { w.show(nil) },
+		Listed: w.listed,
+		Health: w.setHealth,
+	})
+	return w
+}
+
+// run returns before ctx ends only if the caller's informer is of no use.
+func (w *watcher) run(ctx context.Context) error {
+	w.log = klog.FromContext(ctx)
+	w.shared.update(func(s *state) { s.observed.expectEvent(w.shared.clock.Now().Add(firstEventWait)) })
+	defer w.shared.update(func(s *state) { s.observed.watching = false })
+	return w.feed.Run(ctx)
+}
+
+func (w *watcher) show(node *snapshot) {
+	w.nodeExists = node != nil
+	w.shared.update(func(s *state) { s.applyEvent(event{node}, w.shared.clock.Now()) })
+}
+
+func (w *watcher) listed() {
+	if !w.nodeExists {
+		w.show(nil)
+	}
+	w.shared.update(func(s *state) { s.observed.watchLists = true })
+}
+
+func (w *watcher) setHealth(err error) {
+	// Some roles lack the permission on purpose, and the Manager works without it.
+	refused := w.ownsIt && apierrors.IsForbidden(err)
+	w.shared.update(func(s *state) {
+		s.setWatchHealth(err, w.shared.clock.Now())
+		if refused {
+			s.observed.watchErr = nil
+		}
+	})
+	if refused && !w.loggedRefusal {
+		w.log.Error(errlog.Printable(err), "No permission to watch the Node; its conditions are repaired only at each heartbeat or change")
+	}
+	w.loggedRefusal = refused || w.loggedRefusal && err != nil
 }

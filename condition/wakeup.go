@@ -6,26 +6,26 @@ import (
 	"github.com/nodekit/nodekit/clock"
 )
 
-// A signal wakes one goroutine. Sends never block, and merge until it wakes.
-type signal chan struct{}
+// A wakeup wakes one goroutine. Sends never block, and merge until it wakes.
+type wakeup chan struct{}
 
-func newSignal() signal { return make(signal, 1) }
+func newWakeup() wakeup { return make(wakeup, 1) }
 
-func (s signal) send() {
+func (w wakeup) send() {
 	select {
-	case s <- struct{}{}:
+	case w <- struct{}{}:
 	default:
 	}
 }
 
 // wait returns at a send, at the deadline or when done is closed.
-func (s signal) wait(done <-chan struct{}, alarm *clock.Alarm, deadline time.Time) {
+func (w wakeup) wait(done <-chan struct{}, alarm *clock.Alarm, deadline time.Time) {
 	if deadline.Before(never) {
 		alarm.Set(deadline)
 		defer alarm.Stop()
 	}
 	select {
-	case <-s:
+	case <-w:
 	case <-alarm.C():
 	case <-done:
 	}
