@@ -1,11 +1,23 @@
-# One nodeagent on each Linux node. Build the image with examples/Dockerfile, and
-# set NETWORK below.
+# One nodeagent on each Linux node. Build the image with examples/Dockerfile.
+# "kubectl apply -k" on this folder adds policy.yaml, which holds each agent to its own Node.
 apiVersion: v1
 kind: Namespace
 metadata:
   name: nodekit-nodeagent
   labels:
-    pod-security.kubernetes.io/enforce: privileged # for the host's network and folder
+    pod-security.kubernetes.io/enforce: privileged # for the host's network and folders
+---
+# Outside kube-system, GKE admits a pod of this priority only if a quota covers it.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: node-critical
+  namespace: nodekit-nodeagent
+spec:
+  hard: {pods: 1G} # no limit in effect: the DaemonSet needs a pod for every node
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [system-node-critical]}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -58,7 +70,7 @@ spec:
       tolerations:
         - operator: Exists
       securityContext:
-        runAsUser: 0 # the store's files may be readable by root alone
+        runAsUser: 0 # the CNI configuration and the store may be readable by root alone
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: nodeagent
@@ -66,11 +78,9 @@ spec:
           imagePullPolicy: IfNotPresent
           args:
             - -node=$(NODE_NAME)
-            - -ipam-dir=/host/networks/$(NETWORK)
+            - -host-root=/host
             - -listen=[$(POD_IP)]:9745
           env:
-            - name: NETWORK # the "name" in your CNI configuration
-              value: k8s-pod-network
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             - name: POD_IP
@@ -93,8 +103,18 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           volumeMounts:
-            - {name: networks, mountPath: /host/networks, readOnly: true}
+            - {name: cni-config, mountPath: /host/etc/cni/net.d, readOnly: true}
+            - {name: stores, mountPath: /host/var/lib/cni/networks, readOnly: true}
+            - {name: kind-stores, mountPath: /host/run/cni-ipam-state, readOnly: true}
+            - {name: flannel, mountPath: /host/run/flannel, readOnly: true}
+      # Not all of / or /run, which hold the kubelet's credentials and the runtime's socket.
+      # If your CNI configuration names another dataDir, mount that under /host too.
       volumes:
-        # The parent, since a mount of the network's own folder would not follow its replacement.
-        - name: networks
+        - name: cni-config
+          hostPath: {path: /etc/cni/net.d, type: DirectoryOrCreate}
+        - name: stores # host-local's default dataDir
           hostPath: {path: /var/lib/cni/networks, type: DirectoryOrCreate}
+        - name: kind-stores # kindnet's dataDir
+          hostPath: {path: /run/cni-ipam-state, type: DirectoryOrCreate}
+        - name: flannel # has the node's subnet
+          hostPath: {path: /run/flannel, type: DirectoryOrCreate}
