@@ -23,6 +23,9 @@ const (
 	silenceSpread = 30 * time.Second
 	// replyTimeout is how long we wait for an event that the server owes us.
 	replyTimeout = 20 * time.Second
+	// replayTime lets a watch begin to deliver what an outage held up, before a probe
+	// calls that missed.
+	replayTime = 5 * time.Second
 )
 
 var (
@@ -106,6 +109,9 @@ func (f *follower[T, V]) attempt(ctx context.Context, afterFailure bool) (lasted
 	defer w.close()
 	if owed.state || len(owed.deletions) > 0 {
 		owed.due = w.openedAt.Add(replyTimeout)
+	}
+	if replayed := w.openedAt.Add(replayTime); afterFailure && !f.probeAt.IsZero() && f.probeAt.Before(replayed) {
+		f.probeAt = replayed
 	}
 	if f.blind {
 		f.report(errBlind)

@@ -5,9 +5,10 @@ import (
 	"testing"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/testutil"
 
+	"github.com/nodekit/nodekit/internal/health"
 	"github.com/nodekit/nodekit/internal/promreg"
+	"github.com/nodekit/nodekit/internal/testkit"
 )
 
 var opts = prometheus.GaugeOpts{Name: "level", Help: "A level."}
@@ -21,25 +22,37 @@ func TestShareReturnsTheFirstCollector(t *testing.T) {
 	}
 }
 
-func TestReplaceLeavesTheLastCollector(t *testing.T) {
-	registry := prometheus.NewRegistry()
-	for level := range 3 {
-		if err := promreg.Replace(registry, prometheus.NewGaugeFunc(opts, func() float64 { return float64(level) })); err != nil {
-			t.Fatal(err)
-		}
-	}
-	if err := testutil.GatherAndCompare(registry, strings.NewReader("# HELP level A level.\n# TYPE level gauge\nlevel 2\n")); err != nil {
-		t.Error(err)
-	}
-}
-
 func TestAStrangersMetricOfTheSameNameIsAnError(t *testing.T) {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(prometheus.NewGauge(opts))
 	_, shareErr := promreg.Share(registry, prometheus.NewGaugeVec(opts, nil))
-	for _, err := range []error{shareErr, promreg.Replace(registry, prometheus.NewGaugeVec(opts, nil))} {
+	for _, err := range []error{shareErr, promreg.Claim(registry, prometheus.NewGaugeVec(opts, nil), new(health.State))} {
 		if err == nil || !strings.Contains(err.Error(), "Registerer") {
 			t.Errorf("got %v, want an error about the Registerer", err)
 		}
 	}
+}
+
+func TestClaimTakesOverFromAnyPartButOneThatRuns(t *testing.T) {
+	registry := prometheus.NewRegistry()
+	var parts [3]health.State
+	claim := func(i int) error {
+		return promreg.Claim(registry, prometheus.NewGaugeFunc(opts, func() float64 { return float64(i) }), &parts[i])
+	}
+	expect := func(want float64) {
+		t.Helper()
+		if got := testkit.Metrics(t, registry)["level"]; got != want {
+			t.Errorf("the metrics are those of part %v, want %v", got, want)
+		}
+	}
+	testkit.Check(t, claim(0))
+	testkit.Check(t, claim(1))
+	testkit.ErrorContains(t, parts[0].Start(), "taken over")
+	testkit.ErrorContains(t, parts[0].Err(nil), "taken over")
+	testkit.Check(t, parts[1].Start())
+	testkit.ErrorContains(t, claim(2), "Registerer", "still running")
+	expect(1)
+	parts[1].Stop()
+	testkit.Check(t, claim(2))
+	expect(2)
 }
