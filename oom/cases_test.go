@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/nodekit/nodekit/internal/oomcase"
+	"github.com/nodekit/nodekit/internal/testkit"
 	"github.com/nodekit/nodekit/oom"
 )
 
@@ -86,9 +87,9 @@ func applyStep(t *testing.T, client *fake.Clientset, step oomcase.Step) {
 	if apierrors.IsNotFound(err) {
 		err = client.Tracker().Add(obj)
 	}
-	check(t, err)
+	testkit.Check(t, err)
 	if step.Op == "delete" {
-		check(t, client.Tracker().Delete(resource, obj.GetNamespace(), obj.GetName()))
+		testkit.Check(t, client.Tracker().Delete(resource, obj.GetNamespace(), obj.GetName()))
 	}
 	synctest.Wait()
 }

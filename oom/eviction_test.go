@@ -38,6 +38,7 @@ func TestEverySourceOfAnEvictionGivesTheSameRecord(t *testing.T) {
 			equal(t, only(t, drain(observer)), oom.Record{
 				ID: "uid-a/app/evicted", Kind: oom.Evicted, Time: noon, Namespace: "shop", Pod: "a", Container: "app",
 				Node: "node-a", PodUID: "uid-a", OwnerKind: "ReplicaSet", OwnerName: "web", UsageBytes: 300 * mebibyte,
+				Role: oom.Regular, LimitReached: oom.NodeLimit,
 			})
 		})
 	}

@@ -1,26 +1,26 @@
 package oom
 
-import (
-	"maps"
-
-	"github.com/nodekit/nodekit/internal/index"
-)
-
 // Remembered counts the entries that o holds about pods, kills and series.
 func (o *Observer) Remembered() int {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	count := len(maps.Collect(o.seen.evicted.all)) + len(maps.Collect(o.seen.killed.all))
-	for _, history := range o.seen.departed.all {
-		count += 1 + len(history.kills)
+	pods := &o.tracker.pods
+	count := pods.once.Len() + pods.kills.Len()
+	add := func(pod *podState) {
+		if count += 1 + len(pod.kills); pod.log != nil {
+			count += len(pod.log.list)
+		}
 	}
-	o.seen.live.Sweep(func(entry *index.Entry[podKey, podHistory]) bool {
-		count += 1 + len(entry.Value.kills)
-		return false
-	})
-	if o.metrics != nil {
-		count += len(maps.Collect(o.metrics.counts.all))
+	for _, pod := range pods.departed.All {
+		add(pod)
 	}
+	for _, pod := range pods.live {
+		add(pod)
+	}
+	if merger := o.tracker.merger; merger != nil {
+		count += len(merger.kills) + len(merger.ends) + len(merger.blind.unattributed)
+	}
+	o.metrics.locked(func() { count += o.metrics.records.Len() })
 	return count
 }
 
@@ -30,7 +30,5 @@ func (o *Observer) Locked(f func()) {
 	defer o.mu.Unlock()
 	o.pending.mu.Lock()
 	defer o.pending.mu.Unlock()
-	o.metrics.mu.Lock()
-	defer o.metrics.mu.Unlock()
-	f()
+	o.metrics.locked(f)
 }

@@ -2,9 +2,9 @@ package oom
 
 import (
 	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	eventsv1 "k8s.io/api/events/v1"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -14,10 +14,17 @@ var _ cache.ResourceEventHandler = (*Observer)(nil)
 // [Options.Since].
 func (o *Observer) OnAdd(obj any, isInInitialList bool) {
 	if pod, ok := obj.(*corev1.Pod); ok && pod != nil {
-		o.seePod(pod, identity{}, nil, isInInitialList)
-	} else if e, ok := o.evictionIn(obj); ok {
-		o.seeEvent(&e, isInInitialList)
+		o.seePod(pod, identityOf(pod), identity{}, nil, listedOr(added, isInInitialList))
+	} else if n, ok := o.noticeIn(obj); ok {
+		o.seeNotice(&n, listedOr(updated, isInInitialList))
 	}
+}
+
+func listedOr(how arrival, inFirstList bool) arrival {
+	if inFirstList {
+		return listed
+	}
+	return how
 }
 
 // OnUpdate takes a new version of a Pod or Event.
@@ -37,83 +44,81 @@ func (o *Observer) OnDelete(obj any) {
 	// An Event that expires has nothing to add to what it said before.
 	if pod, ok := obj.(*corev1.Pod); ok && pod != nil {
 		id := identityOf(pod)
-		o.seePod(pod, id, nil, false)
-		o.releasePod(id.key)
+		o.seePod(pod, id, id, nil, updated)
+		o.releasePod(id.key, false)
 	}
 }
 
 func (o *Observer) updatePod(oldObj any, pod *corev1.Pod) {
 	switch old, ok := oldObj.(*corev1.Pod); {
 	case !ok || old == nil:
-		o.seePod(pod, identity{}, nil, false)
+		o.seePod(pod, identityOf(pod), identity{}, nil, updated)
 	case showsOOM(pod) || !sameIdentity(old, pod):
-		o.seePod(pod, identityOf(old), func(container string) (instance, bool) { return runningIn(old, container) }, false)
+		id := identityOf(pod)
+		was := id
+		if !sameIdentity(old, pod) {
+			was = identityOf(old)
+		}
+		o.seePod(pod, id, was, func(name string) (runningContainer, bool) { return runningIn(old, name) }, updated)
 	}
 }
 
 // updateEvent skips what the old version told, since a resync can repeat an
 // Event after its pod is forgotten.
 func (o *Observer) updateEvent(oldObj, newObj any) {
-	if e, ok := o.evictionIn(newObj); ok {
-		if old, told := o.evictionIn(oldObj); !told || old.key() != e.key() {
-			o.seeEvent(&e, false)
+	if n, ok := o.noticeIn(newObj); ok {
+		if old, told := o.noticeIn(oldObj); !told || old.subject != n.subject {
+			o.seeNotice(&n, updated)
 		}
 	}
 }
 
-// evictionIn reads either kind of Event. It complains of other objects, or an
-// informer of the wrong type would look like a cluster with no kills.
-func (o *Observer) evictionIn(obj any) (eviction, bool) {
-	switch event := obj.(type) {
-	case *corev1.Event:
-		return evictionInEvent(event)
-	case *eventsv1.Event:
-		return evictionInV1Event(event)
+// noticeIn logs an object that is no Event. Otherwise an informer of the wrong type
+// would look like a cluster with no kills.
+func (o *Observer) noticeIn(obj any) (notice, bool) {
+	n, ok, err := noticeIn(obj)
+	if err != nil && obj != nil {
+		o.wrongLogs.Error(o.log(), o.clock.Now(), fmt.Errorf("%w, want a Pod or an Event", err), "OOM observer is ignoring objects")
 	}
-	if obj != nil && o.strangeLogs.AllowN(o.clock.Now(), 1) {
-		o.log().Error(fmt.Errorf("got a %T, want a Pod or an Event", obj), "OOM observer is ignoring objects")
-	}
-	return eviction{}, false
+	return n, ok
 }
 
 // seePod takes a version of a pod, from a handler method or from Run. was and
 // before are of the last version with that name, and zero if there was none.
-func (o *Observer) seePod(pod *corev1.Pod, was identity, before lookup, history bool) {
-	id := identityOf(pod)
-	if id == was && !showsOOM(pod) {
+func (o *Observer) seePod(pod *corev1.Pod, id, was identity, before lookup, how arrival) {
+	if id == was && o.kernel == nil && !showsOOM(pod) {
 		return
 	}
 	if id.key != was.key && was != (identity{}) {
-		o.releasePod(was.key)
+		o.releasePod(was.key, false)
 		before = nil
 	}
-	now := o.clock.Now()
-	o.mu.Lock()
-	records := o.seen.pod(make([]Record, 0, 1), pod, id, before, now)
-	o.mu.Unlock()
-	o.publish(records, history, now)
+	o.track(func(now time.Time) (found findings) {
+		o.tracker.seePod(pod, id, before, how, now, &found)
+		return found
+	})
 }
 
-func (o *Observer) releasePod(key podKey) {
-	now := o.clock.Now()
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.seen.release(key, now)
+func (o *Observer) releasePod(key podKey, leftScope bool) {
+	o.track(func(now time.Time) findings {
+		o.tracker.releasePod(key, leftScope, now)
+		return findings{}
+	})
 }
 
-func (o *Observer) seeEvent(e *eviction, history bool) {
-	now := o.clock.Now()
-	o.mu.Lock()
-	records := o.seen.event(make([]Record, 0, 1), e, now)
-	o.mu.Unlock()
-	o.publish(records, history, now)
+func (o *Observer) seeNotice(n *notice, how arrival) {
+	o.track(func(now time.Time) (found findings) {
+		o.tracker.seeNotice(n, how, now, &found)
+		return found
+	})
 }
 
 // knowsPod reports whether a pod has been seen, and is not long gone.
-func (o *Observer) knowsPod(key podKey) bool {
-	now := o.clock.Now()
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.seen.age(now)
-	return o.seen.find(key) != nil
+func (o *Observer) knowsPod(key podKey) (known bool) {
+	o.track(func(now time.Time) findings {
+		o.tracker.pods.age(now)
+		known = o.tracker.pods.find(key) != nil
+		return findings{}
+	})
+	return known
 }

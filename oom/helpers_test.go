@@ -2,22 +2,20 @@ package oom_test
 
 import (
 	"context"
-	"runtime"
 	"slices"
-	"strings"
-	"sync"
 	"testing"
 	"time"
 
-	"github.com/go-logr/logr"
-	"github.com/go-logr/logr/funcr"
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodekit/nodekit/internal/oomcase"
+	"github.com/nodekit/nodekit/internal/testkit"
 	"github.com/nodekit/nodekit/oom"
 )
+
+func TestMain(m *testing.M) { testkit.Main(m) }
 
 const (
 	mebibyte = 1 << 20
@@ -33,7 +31,7 @@ func app(pod *corev1.Pod) *corev1.ContainerStatus { return &pod.Status.Container
 func newObserver(tb testing.TB, opts oom.Options) *oom.Observer {
 	tb.Helper()
 	observer, err := oom.New(opts)
-	check(tb, err)
+	testkit.Check(tb, err)
 	return observer
 }
 
@@ -76,47 +74,9 @@ func podsOf(records []oom.Record) []string {
 	return names
 }
 
-func check(tb testing.TB, err error) {
-	tb.Helper()
-	if err != nil {
-		tb.Fatal(err)
-	}
-}
-
 func equal[T any](tb testing.TB, got, want T) {
 	tb.Helper()
 	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
 		tb.Errorf("(-want +got):\n%s", diff)
 	}
-}
-
-func wantError(tb testing.TB, err error, text string) {
-	tb.Helper()
-	if err == nil || !strings.Contains(err.Error(), text) {
-		tb.Errorf("got error %v, want one with %q", err, text)
-	}
-}
-
-// newLog returns a logger, and a function that gives its lines so far.
-func newLog() (logr.Logger, func() []string) {
-	var mu sync.Mutex
-	var lines []string
-	logger := funcr.New(func(_, line string) {
-		mu.Lock()
-		defer mu.Unlock()
-		lines = append(lines, line)
-	}, funcr.Options{})
-	return logger, func() []string {
-		mu.Lock()
-		defer mu.Unlock()
-		return slices.Clone(lines)
-	}
-}
-
-func heapBytes() int64 {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.GC()
-	runtime.ReadMemStats(&stats)
-	return int64(stats.HeapAlloc)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nodekit/nodekit/clock/clocktest"
 	"github.com/nodekit/nodekit/internal/oomcase"
+	"github.com/nodekit/nodekit/internal/testkit"
 	"github.com/nodekit/nodekit/oom"
 )
 
@@ -20,14 +21,14 @@ const recordsHeader = `
 
 func TestMetricsCountByKindAndNamespaceAcrossObservers(t *testing.T) {
 	registry := prometheus.NewPedanticRegistry()
-	logger, _ := newLog()
-	killPods(newObserver(t, oom.Options{Registerer: registry, MaxPending: 1, Logger: logger}), "a", "b")
+	var logs testkit.Logs
+	killPods(newObserver(t, oom.Options{Registerer: registry, MaxPending: 1, Logger: logs.Logger()}), "a", "b")
 	successor := newObserver(t, oom.Options{Registerer: registry})
 	successor.OnAdd(oomcase.Killed(newPod("history"), noon), true)
 	killPods(successor, "c")
 	feed(successor, oomcase.Event(oomcase.Pod(hostile, "d"), noon))
 
-	check(t, testutil.GatherAndCompare(registry, strings.NewReader(recordsHeader+`
+	testkit.Check(t, testutil.GatherAndCompare(registry, strings.NewReader(recordsHeader+`
 nodekit_oom_records_total{kind="Evicted",namespace="a\"b'\n`+"\x1b[31m%s%d\uFFFD"+`"} 1
 nodekit_oom_records_total{kind="OOMKilled",namespace="shop"} 3
 # HELP nodekit_oom_records_dropped_total Records dropped because too many were waiting for the consumer.
@@ -35,7 +36,7 @@ nodekit_oom_records_total{kind="OOMKilled",namespace="shop"} 3
 nodekit_oom_records_dropped_total 1
 `)))
 	problems, err := testutil.GatherAndLint(registry)
-	check(t, err)
+	testkit.Check(t, err)
 	equal(t, problems, nil)
 }
 
@@ -47,7 +48,7 @@ func TestOnlyQuietNamespacesLoseTheirSeries(t *testing.T) {
 		clock.Step(23 * time.Hour)
 		killPods(observer, name)
 	}
-	check(t, testutil.GatherAndCompare(registry, strings.NewReader(recordsHeader+`
+	testkit.Check(t, testutil.GatherAndCompare(registry, strings.NewReader(recordsHeader+`
 nodekit_oom_records_total{kind="OOMKilled",namespace="shop"} 3
 `), "nodekit_oom_records_total"))
 }

@@ -12,48 +12,55 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
-	"golang.org/x/time/rate"
 	"k8s.io/klog/v2"
 
 	"github.com/nodekit/nodekit/clock"
+	"github.com/nodekit/nodekit/internal/errlog"
+	"github.com/nodekit/nodekit/internal/health"
 )
 
 // Options configure an [Observer]. The zero Options work.
 type Options struct {
 	// Clock gives the time. Default: the system's.
 	Clock clock.Clock
-	// Since has what happened at or after that time reported even if it is in
-	// the initial list. It is rounded down to a second, as the API's times are.
-	// Default: nothing in the initial list is reported.
+	// Since has what happened at or after that time reported even if it is history.
+	// It is rounded down to a second, as the API's times are. Default: no history is
+	// reported.
 	Since time.Time
+	// Kernel is a second source of kills, from [OpenKernelLog] or [PollKernelLog]. Run
+	// and RunFrom read it, and close it when they return. Default: none.
+	Kernel KernelLog
 	// MaxPending is how many records may wait for the consumer. Further ones are
 	// dropped, counted and logged as an error. Default: 100,000.
 	MaxPending int
 	// Logger gets the errors. Default: that of Run's context, or else klog's.
 	Logger logr.Logger
-	// Registerer gets the metrics. Default: none.
+	// Registerer gets the metrics. Observers can share one. Default: none.
 	Registerer prometheus.Registerer
 }
 
-// An Observer finds OOM kills and memory evictions in Pods and Events. Add it to
-// informers as their handler, or call [Observer.Run], and read [Observer.Records].
+// An Observer finds OOM kills and memory evictions. Call [Observer.Run] or
+// [Observer.RunFrom], or add it to informers as their handler, and read
+// [Observer.Records].
 type Observer struct {
 	clock   clock.Clock
-	since   time.Time
+	kernel  KernelLog
 	metrics *metrics
 	pending *queue
+	dropped atomic.Uint64
 
-	mu   sync.Mutex
-	seen *seen
+	mu      sync.Mutex // guards tracker; nothing else is locked or called under it
+	tracker *tracker
+	// waiting holds a token if a kill has begun to wait in the tracker.
+	waiting chan struct{}
 
-	logger      logr.Logger
-	runLogger   atomic.Pointer[logr.Logger]
-	dropped     atomic.Uint64
-	dropLogs    *rate.Limiter
-	strangeLogs *rate.Limiter
+	logger              logr.Logger
+	runLogger           atomic.Pointer[logr.Logger]
+	dropLogs, wrongLogs errlog.Limiter
 
-	started, synced atomic.Bool
-	stopped         chan struct{} // closed when Run returns
+	state   health.State
+	sources atomic.Pointer[[]checker] // what Run reads
+	stopped chan struct{}             // closed when Run returns
 }
 
 // New returns an Observer that has seen nothing. It starts no goroutine.
@@ -65,17 +72,36 @@ func New(opts Options) (*Observer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("oom: %w", err)
 	}
+	clk := cmp.Or[clock.Clock](opts.Clock, clock.Real{})
 	return &Observer{
-		clock:       cmp.Or[clock.Clock](opts.Clock, clock.Real{}),
-		since:       opts.Since.Truncate(time.Second),
-		metrics:     metrics,
-		pending:     newQueue(cmp.Or(opts.MaxPending, 100_000)),
-		seen:        newSeen(),
-		logger:      opts.Logger,
-		dropLogs:    rate.NewLimiter(rate.Every(time.Minute), 1),
-		strangeLogs: rate.NewLimiter(rate.Every(time.Minute), 1),
-		stopped:     make(chan struct{}),
+		clock:   clk,
+		kernel:  opts.Kernel,
+		metrics: metrics,
+		pending: newQueue(cmp.Or(opts.MaxPending, 100_000)),
+		tracker: newTracker(opts.Since, clk.Now(), opts.Kernel != nil),
+		waiting: make(chan struct{}, 1),
+		logger:  opts.Logger,
+		stopped: make(chan struct{}),
 	}, nil
+}
+
+// HasSynced reports whether Run or RunFrom has read the history of every source and
+// begun to watch. It stays true.
+func (o *Observer) HasSynced() bool { return o.state.HasSynced() }
+
+// Err is nil while Run or RunFrom runs, has synced and can read every source. Otherwise
+// it says why not. An Observer that is used only as a handler has never started.
+func (o *Observer) Err() error {
+	var problem error
+	if sources := o.sources.Load(); sources != nil {
+		for _, source := range *sources {
+			problem = errors.Join(problem, source.Err())
+		}
+	}
+	if err := o.state.Err(problem); err != nil {
+		return fmt.Errorf("oom: %w", err)
+	}
+	return nil
 }
 
 // Records yields each record once, and waits for more. It ends when ctx has
@@ -120,23 +146,30 @@ func (o *Observer) await(ctx context.Context) {
 	}
 }
 
+// track runs one step of the tracker, and hands out what it finds.
+func (o *Observer) track(step func(now time.Time) findings) {
+	now := o.clock.Now()
+	o.mu.Lock()
+	found := step(now)
+	waiting := o.tracker.merger != nil && o.tracker.merger.waiting()
+	o.mu.Unlock()
+
+	if waiting {
+		signal(o.waiting)
+	}
+	o.metrics.countUnreported(&found)
+	for i := range found.records {
+		o.publish(&found.records[i], now)
+	}
+}
+
 var errFull = errors.New("too many records are waiting to be read")
 
-// publish queues records for the consumer, but of history only what Since asks for.
-func (o *Observer) publish(records []Record, history bool, now time.Time) {
-	for i := range records {
-		record := &records[i]
-		if history && (o.since.IsZero() || record.Time.Before(o.since)) {
-			continue
-		}
-		queued := o.pending.push(record)
-		o.metrics.count(record, queued, now)
-		if queued {
-			continue
-		}
-		if dropped := o.dropped.Add(1); o.dropLogs.AllowN(now, 1) {
-			o.log().Error(errFull, "Dropping OOM records", "maxPending", o.pending.limit, "droppedSoFar", dropped)
-		}
+func (o *Observer) publish(record *Record, now time.Time) {
+	queued := o.pending.push(record)
+	o.metrics.countRecord(record, queued, now)
+	if !queued {
+		o.dropLogs.Error(o.log(), now, errFull, "Dropping OOM records", "maxPending", o.pending.limit, "droppedSoFar", o.dropped.Add(1))
 	}
 }
 

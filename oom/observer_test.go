@@ -17,6 +17,7 @@ import (
 
 	"github.com/nodekit/nodekit/clock/clocktest"
 	"github.com/nodekit/nodekit/internal/oomcase"
+	"github.com/nodekit/nodekit/internal/testkit"
 	"github.com/nodekit/nodekit/oom"
 )
 
@@ -37,12 +38,12 @@ func numbers(n int) []string {
 
 func TestNewNamesTheBadField(t *testing.T) {
 	_, err := oom.New(oom.Options{MaxPending: -1})
-	wantError(t, err, "Options.MaxPending is -1")
+	testkit.ErrorContains(t, err, "Options.MaxPending is -1")
 
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(prometheus.NewGauge(prometheus.GaugeOpts{Name: "nodekit_oom_records_total"}))
 	_, err = oom.New(oom.Options{Registerer: registry})
-	wantError(t, err, "Options.Registerer")
+	testkit.ErrorContains(t, err, "Options.Registerer")
 }
 
 func TestOfTheInitialListOnlyWhatHappenedSinceIsReported(t *testing.T) {
@@ -81,8 +82,8 @@ func TestASuccessorGivesTheSameIDs(t *testing.T) {
 }
 
 func TestHandlersTakeAnythingAndComplainOnceAMinute(t *testing.T) {
-	logger, lines := newLog()
-	observer := newObserver(t, oom.Options{Logger: logger, Clock: clocktest.NewFake(noon)})
+	var logs testkit.Logs
+	observer := newObserver(t, oom.Options{Logger: logs.Logger(), Clock: clocktest.NewFake(noon)})
 	junk := []any{
 		nil, &corev1.Node{}, 7, hostile, corev1.Pod{}, &corev1.Pod{}, &corev1.Event{}, &eventsv1.Event{}, newPod("a"),
 		(*corev1.Pod)(nil), (*corev1.Event)(nil), (*eventsv1.Event)(nil), cache.DeletedFinalStateUnknown{},
@@ -96,7 +97,7 @@ func TestHandlersTakeAnythingAndComplainOnceAMinute(t *testing.T) {
 		}
 	}
 	equal(t, drain(observer), nil)
-	if got := lines(); len(got) != 1 || !strings.Contains(got[0], "*v1.Node") {
+	if got := logs.Containing(""); len(got) != 1 || !strings.Contains(got[0], "*v1.Node") {
 		t.Errorf("logged %q, want one line about the Node", got)
 	}
 	for i, old := range junk {
@@ -123,31 +124,33 @@ func TestAnUpdateWithAKnownKillAllocatesNothing(t *testing.T) {
 }
 
 func TestPastMaxPendingRecordsAreDroppedAndLogged(t *testing.T) {
-	logger, lines := newLog()
+	var logs testkit.Logs
 	clock := clocktest.NewFake(noon)
-	observer := newObserver(t, oom.Options{MaxPending: 2, Logger: logger, Clock: clock})
+	observer := newObserver(t, oom.Options{MaxPending: 2, Logger: logs.Logger(), Clock: clock})
 	killPods(observer, "a", "b", "c", "d")
 	clock.Step(time.Minute)
 	killPods(observer, "e")
 	equal(t, podsOf(drain(observer)), []string{"a", "b"})
-	const line = `"msg"="Dropping OOM records" "error"="too many records are waiting to be read" "maxPending"=2 "droppedSoFar"=`
-	equal(t, lines(), []string{line + "1", line + "3"})
+	const line = `"Dropping OOM records" err="too many records are waiting to be read" `
+	equal(t, len(logs.Containing("")), 2)
+	equal(t, len(logs.Containing(line+"maxPending=2 droppedSoFar=1")), 1)
+	equal(t, len(logs.Containing(line+"skipped=1 maxPending=2 droppedSoFar=3")), 1)
 
 	killPods(observer, "f")
 	equal(t, podsOf(drain(observer)), []string{"f"})
 }
 
 func TestAHundredThousandRecordsCanWaitAndThenCostNothing(t *testing.T) {
-	logger, lines := newLog()
-	before := heapBytes()
-	observer, pod := newObserver(t, oom.Options{Logger: logger}), oomcase.Killed(newPod("a"), noon)
+	var logs testkit.Logs
+	before := testkit.LiveHeap()
+	observer, pod := newObserver(t, oom.Options{Logger: logs.Logger()}), oomcase.Killed(newPod("a"), noon)
 	for i := range 100_001 {
 		app(pod).State.Terminated.ContainerID = strconv.Itoa(i)
 		observer.OnUpdate(pod, pod)
 	}
 	equal(t, len(drain(observer)), 100_000)
-	equal(t, len(lines()), 1)
-	if grown := heapBytes() - before; grown > 200_000 {
+	equal(t, len(logs.Containing("")), 1)
+	if grown := testkit.LiveHeap() - before; grown > 200_000 {
 		t.Errorf("the heap grew by %d bytes", grown)
 	}
 	equal(t, observer.Remembered(), 1+64)

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
@@ -24,11 +25,17 @@ func offenders(message string, annotations map[string]string) []offender {
 		}
 	}
 	if containers, ok := annotations["offending_containers"]; ok {
-		var usage string
-		usages := annotations["offending_containers_usage"]
-		for container := range strings.SplitSeq(containers, ",") {
-			usage, usages, _ = strings.Cut(usages, ",")
-			add(strings.TrimSpace(container), strings.TrimSpace(usage))
+		names, usages, starved := splitList(containers), splitList(annotations["offending_containers_usage"]), starvedResources(annotations)
+		for i, name := range names {
+			// If there is a resource for each container, the others ran out of something else.
+			if len(starved) == len(names) && starved[i] != string(corev1.ResourceMemory) {
+				continue
+			}
+			if i < len(usages) {
+				add(name, usages[i])
+			} else {
+				add(name, "")
+			}
 		}
 	} else {
 		for container, usage := range usageSentences(message, "Container") {
@@ -39,6 +46,22 @@ func offenders(message string, annotations map[string]string) []offender {
 		return []offender{{usage: podUsage(message, annotations)}}
 	}
 	return found
+}
+
+func starvedResources(annotations map[string]string) []string {
+	return splitList(annotations["starved_resource"])
+}
+
+// splitList returns the items between the commas of an annotation.
+func splitList(text string) []string {
+	if text == "" {
+		return nil
+	}
+	items := strings.Split(text, ",")
+	for i := range items {
+		items[i] = strings.TrimSpace(items[i])
+	}
+	return items
 }
 
 func podUsage(message string, annotations map[string]string) int64 {

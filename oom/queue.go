@@ -8,7 +8,7 @@ type queue struct {
 	limit int
 	ready chan struct{} // holds a token if a waiting consumer may find a record
 
-	mu         sync.Mutex
+	mu         sync.Mutex // guards the fields below
 	head, tail *link
 	length     int
 }
@@ -37,7 +37,7 @@ func (q *queue) push(record *Record) bool {
 	}
 	q.tail = last
 	q.length++
-	q.wake()
+	signal(q.ready)
 	return true
 }
 
@@ -54,7 +54,7 @@ func (q *queue) pop() *Record {
 	if q.head == nil {
 		q.tail = nil
 	} else {
-		q.wake() // another consumer may be waiting, and this one may stop
+		signal(q.ready) // another consumer may be waiting, and this one may stop
 	}
 	return &first.record
 }
@@ -65,9 +65,10 @@ func (q *queue) len() int {
 	return q.length
 }
 
-func (q *queue) wake() {
+// signal leaves a token in c, unless one is there.
+func signal(c chan<- struct{}) {
 	select {
-	case q.ready <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }

@@ -4,18 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/labels"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
-	"github.com/nodekit/nodekit/internal/listwatch"
+	"github.com/nodekit/nodekit/internal/feed"
 )
 
 // A Client is the part of a clientset's CoreV1() that [Observer.Run] uses.
@@ -24,143 +23,138 @@ type Client interface {
 	Events(namespace string) corev1client.EventInterface
 }
 
-// Run feeds the Observer until ctx ends, for callers with no informers. It lists
-// and watches the pods in scope and, unless that is a node, their Events, and
-// keeps under a kilobyte of a typical pod. It can be called once.
+// An Informer is a source for [Observer.RunFrom]: a shared informer of client-go's, one
+// of controller-runtime's, or a nodekit.Watch. If it has an Err() error method,
+// [Observer.Err] passes that on.
+type Informer interface {
+	AddEventHandlerWithOptions(cache.ResourceEventHandler, cache.HandlerOptions) (cache.ResourceEventHandlerRegistration, error)
+	RemoveEventHandler(cache.ResourceEventHandlerRegistration) error
+}
+
+// Run feeds the Observer until ctx ends, for callers with no informers. It lists and
+// watches the pods in scope and, unless that is a node, their Events. It keeps about a
+// kilobyte of a typical pod. Run or RunFrom can be called once.
 //
-// If the API server denies it access at the start, Run returns an error that
-// names the permission. Every other failure is logged and retried. When ctx ends
-// it returns nil, unless records were dropped.
+// If it is denied the API or the kernel's log at the start, Run returns an error that
+// names the permission. Every other failure is logged, shown by [Observer.Err] and
+// retried. When ctx ends it returns nil, unless records were dropped.
 func (o *Observer) Run(ctx context.Context, client Client, scope Scope) error {
-	if o.started.Swap(true) {
-		return errors.New("oom: Run was called twice")
-	}
-	defer close(o.stopped)
-	if client == nil {
-		return errors.New("oom: the client is nil")
-	}
-	selector, err := scope.parse()
-	if err != nil {
+	return o.run(ctx, scope, func(api *apiFollower) error {
+		if client == nil {
+			return errors.New("the client is nil")
+		}
+		pods := client.Pods(scope.Namespace)
+		api.followPods(feed.Source[*corev1.Pod]{Client: pods, List: feed.Lister(pods.List)})
+		if scope.Node == "" {
+			events := client.Events(scope.Namespace)
+			for _, selector := range []string{EventSelector, SandboxEventSelector} {
+				api.followEvents(feed.Source[*corev1.Event]{Client: events, List: feed.Lister(events.List), FieldSelector: selector})
+			}
+		}
+		return nil
+	})
+}
+
+// RunFrom is [Observer.Run] on the caller's informers, which the caller starts. They may
+// hold more than the scope. The Events can be core ones or those of events.k8s.io, from
+// one informer of all Events or from one each for [EventSelector] and
+// [SandboxEventSelector]. With none, evictions are read from the pods alone.
+//
+// It returns an error if an informer refuses its handler or holds the wrong type.
+func (o *Observer) RunFrom(ctx context.Context, scope Scope, pods Informer, events ...Informer) error {
+	return o.run(ctx, scope, func(api *apiFollower) error {
+		if pods == nil {
+			return errors.New("the informer of pods is nil")
+		}
+		if i := slices.Index(events, nil); i >= 0 {
+			return fmt.Errorf("events[%d] is nil", i)
+		}
+		api.followPods(feed.Source[*corev1.Pod]{Informer: pods})
+		for _, informer := range events {
+			api.followEvents(feed.Source[feed.Object]{Informer: informer})
+		}
+		return nil
+	})
+}
+
+// run is the life cycle of Run and RunFrom. connect gives the follower its sources.
+func (o *Observer) run(ctx context.Context, scope Scope, connect func(*apiFollower) error) error {
+	if err := o.state.Start(); err != nil {
 		return fmt.Errorf("oom: %w", err)
 	}
 	o.runLogger.Store(new(klog.FromContext(ctx)))
+	o.metrics.started(o, o.kernel != nil)
+	defer close(o.stopped)
+	defer o.metrics.stopped(o)
+	defer o.state.Stop()
 
-	r := &run{Observer: o, client: client, scope: scope, selector: selector, podsListed: make(chan struct{})}
-	if err := r.follow(ctx); err != nil {
-		return fmt.Errorf("oom: %w", err)
+	err := o.follow(ctx, scope, connect)
+	if dropped := o.dropped.Load(); err == nil && dropped > 0 {
+		err = fmt.Errorf("dropped %d of its records: %w", dropped, errFull)
 	}
-	if dropped := o.dropped.Load(); dropped > 0 {
-		return fmt.Errorf("oom: dropped %d of its records: %w", dropped, errFull)
+	if err != nil {
+		return fmt.Errorf("oom: %w", err)
 	}
 	return nil
 }
 
-// HasSynced reports whether Run has read the history and begun to watch. Whatever
-// happens from then on, until Run returns, is reported.
-func (o *Observer) HasSynced() bool { return o.synced.Load() }
-
-// A run is the state of one call of Run.
-type run struct {
-	*Observer
-	client     Client
-	scope      Scope
-	selector   labels.Selector
-	podsListed chan struct{}
-	unwatched  atomic.Int32 // resources whose first watch is yet to open
-}
-
-func (r *run) follow(ctx context.Context) error {
-	feeds := []func(context.Context) error{r.followPods}
-	if r.scope.Node == "" {
-		feeds = append(feeds, r.followEvents)
-	}
-	r.unwatched.Store(int32(len(feeds)))
-	group, ctx := errgroup.WithContext(ctx)
-	for _, feed := range feeds {
-		group.Go(func() error { return feed(ctx) })
-	}
-	return group.Wait()
-}
-
-func (r *run) followPods(ctx context.Context) error {
-	pods := r.client.Pods(r.scope.Namespace)
-	source := listwatch.Source[*corev1.Pod]{List: listwatch.Lister(pods.List), Watch: pods.Watch, Labels: r.selector}
-	if node := r.scope.Node; node != "" {
-		source.FieldSelector = fields.OneTermEqualSelector("spec.nodeName", node).String()
-		source.Matches = func(pod *corev1.Pod) bool { return pod.Spec.NodeName == node }
-	}
-	return followResource(ctx, r, "pods", source, listwatch.Handler[*corev1.Pod, trimmedPod]{
-		Update: func(kept trimmedPod, pod *corev1.Pod, initial bool) trimmedPod {
-			// If the first list starts over, what has changed since is not history.
-			r.seePod(pod, kept.identity, kept.runningIn, initial && kept.identity == identity{})
-			return kept.update(pod)
-		},
-		Delete: func(kept trimmedPod, final *corev1.Pod) {
-			if final == nil {
-				r.releasePod(kept.key)
-				return
-			}
-			r.seePod(final, kept.identity, kept.runningIn, false)
-			r.releasePod(podKeyOf(final))
-		},
-		Listed: sync.OnceFunc(func() { close(r.podsListed) }),
-	})
-}
-
-// followEvents keeps of each Event the pod whose eviction it has told.
-func (r *run) followEvents(ctx context.Context) error {
-	events := r.client.Events(r.scope.Namespace)
-	source := listwatch.Source[*corev1.Event]{
-		List: listwatch.Lister(events.List), Watch: events.Watch,
-		FieldSelector: EventSelector,
-		Matches:       func(event *corev1.Event) bool { return event.Reason == evictedReason },
-	}
-	return followResource(ctx, r, "events", source, listwatch.Handler[*corev1.Event, podKey]{
-		Update: func(told podKey, event *corev1.Event, initial bool) podKey {
-			// Both lists start at once, so that history ends at one moment. But only
-			// the pods give an Event its owner, and say whether it matches the labels.
-			select {
-			case <-r.podsListed:
-			case <-ctx.Done():
-				return told
-			}
-			e, ok := evictionInEvent(event)
-			if !ok || e.key() == told || !r.selector.Empty() && !r.knowsPod(e.key()) {
-				return told
-			}
-			r.seeEvent(&e, initial)
-			return e.key()
-		},
-	})
-}
-
-// followResource runs until ctx ends, or access is denied before the first watch
-// has opened. A later denial is retried: a restarting API server gives a few.
-func followResource[T listwatch.Object, V any](
-	ctx context.Context, r *run, resource string, source listwatch.Source[T], handler listwatch.Handler[T, V],
-) (denied error) {
+// follow reads all sources until ctx ends or one fails for good.
+func (o *Observer) follow(ctx context.Context, scope Scope, connect func(*apiFollower) error) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	watched := false
-	handler.Health = func(err error) {
-		refused := apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err)
-		if refused {
-			err = fmt.Errorf("no permission to list and watch %s %s: %w", resource, r.scope.where(), err)
-		}
-		switch {
-		case refused && !watched:
-			denied = err
+	var firstErr error
+	var failOnce sync.Once
+	fail := func(err error) {
+		if err != nil {
+			failOnce.Do(func() { firstErr = err })
 			stop()
-		case err != nil:
-			r.log().Error(err, "OOM observer cannot read the API, and will retry", "resource", resource)
-		case !watched:
-			watched = true
-			if r.unwatched.Add(-1) == 0 {
-				r.synced.Store(true)
-			}
 		}
 	}
-	source.Clock = r.clock
-	listwatch.Run(ctx, source, handler)
-	return denied
+	api := &apiFollower{Observer: o, scope: scope, done: ctx.Done(), fail: fail, expectSync: o.syncCounter(), podsListed: make(chan struct{})}
+	var err error
+	if api.selector, err = scope.parse(); err == nil {
+		err = connect(api)
+	}
+	if err != nil {
+		if o.kernel != nil {
+			err = errors.Join(err, o.kernel.Close())
+		}
+		return err
+	}
+	o.track(func(now time.Time) findings {
+		o.tracker.start(now)
+		return findings{}
+	})
+
+	var sources []checker
+	var runs []func(context.Context) error
+	for _, f := range append([]*feed.Feed{api.pods}, api.events...) {
+		sources, runs = append(sources, f), append(runs, f.Run)
+	}
+	if o.kernel != nil {
+		kernel := &kernelFollower{Observer: o, pods: api.pods, synced: api.expectSync()}
+		sources, runs = append(sources, kernel), append(runs, kernel.follow)
+		defer kernel.flush()
+	}
+	o.sources.Store(&sources)
+	var running sync.WaitGroup
+	for _, run := range runs {
+		running.Go(func() { fail(run(ctx)) })
+	}
+	running.Wait()
+	return firstErr
+}
+
+// syncCounter returns a function that each source calls before any runs. The Observer
+// has synced once every source has called the function that it got from that.
+func (o *Observer) syncCounter() func() func() {
+	var unsynced atomic.Int32
+	return func() func() {
+		unsynced.Add(1)
+		return sync.OnceFunc(func() {
+			if unsynced.Add(-1) == 0 {
+				o.state.MarkSynced()
+			}
+		})
+	}
 }

@@ -19,12 +19,12 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
-	"k8s.io/klog/v2"
 	utilstesting "k8s.io/utils/clock/testing"
 
 	"github.com/nodekit/nodekit/clock"
 	"github.com/nodekit/nodekit/clock/clocktest"
 	"github.com/nodekit/nodekit/internal/oomcase"
+	"github.com/nodekit/nodekit/internal/testkit"
 	"github.com/nodekit/nodekit/oom"
 )
 
@@ -33,9 +33,7 @@ import (
 func start(t *testing.T, client *fake.Clientset, opts oom.Options, scope oom.Scope) *oom.Observer {
 	t.Helper()
 	observer := newObserver(t, opts)
-	result := make(chan error)
-	go func() { result <- observer.Run(t.Context(), client.CoreV1(), scope) }()
-	t.Cleanup(func() { check(t, <-result) })
+	testkit.Start(t.Context(), t, func(ctx context.Context) error { return observer.Run(ctx, client.CoreV1(), scope) })
 	synctest.Wait()
 	return observer
 }
@@ -43,7 +41,7 @@ func start(t *testing.T, client *fake.Clientset, opts oom.Options, scope oom.Sco
 func create(t *testing.T, client *fake.Clientset, objects ...runtime.Object) {
 	t.Helper()
 	for _, obj := range objects {
-		check(t, client.Tracker().Add(obj))
+		testkit.Check(t, client.Tracker().Add(obj))
 		synctest.Wait()
 	}
 }
@@ -80,14 +78,16 @@ func forbidden() error {
 
 func TestRunAsksOnlyForWhatItNeeds(t *testing.T) {
 	for scope, want := range map[oom.Scope][]string{
-		{}:               {"events in  where reason=Evicted and ", "pods in  where  and "},
+		{}:               {"events in  where reason=Evicted and ", "events in  where reason=FailedCreatePodSandBox and ", "pods in  where  and "},
 		{Node: "node-a"}: {"pods in  where spec.nodeName=node-a and "},
-		{Namespace: "shop", LabelSelector: "tier=db"}: {"events in shop where reason=Evicted and ", "pods in shop where  and tier=db"},
+		{Namespace: "shop", LabelSelector: "tier=db"}: {
+			"events in shop where reason=Evicted and ", "events in shop where reason=FailedCreatePodSandBox and ", "pods in shop where  and tier=db",
+		},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			logger, lines := newLog()
+			var logs testkit.Logs
 			client := fake.NewSimpleClientset()
-			equal(t, start(t, client, oom.Options{Logger: logger}, scope).HasSynced(), true)
+			equal(t, start(t, client, oom.Options{Logger: logs.Logger()}, scope).HasSynced(), true)
 			got := map[string][]string{}
 			for _, action := range client.Actions() {
 				var opts metav1.ListOptions
@@ -99,7 +99,7 @@ func TestRunAsksOnlyForWhatItNeeds(t *testing.T) {
 				slices.Sort(got[action.GetVerb()])
 			}
 			equal(t, got, map[string][]string{"list": want, "watch": want})
-			equal(t, lines(), nil)
+			equal(t, logs.Containing(""), nil)
 		})
 	}
 }
@@ -132,8 +132,8 @@ func TestRunReadsHistoryOnlyOnceItKnowsThePods(t *testing.T) {
 			}
 			return nil
 		})
-		logger, _ := newLog()
-		observer := start(t, client, oom.Options{Since: noon, Logger: logger}, oom.Scope{LabelSelector: "tier=db"})
+		var logs testkit.Logs
+		observer := start(t, client, oom.Options{Since: noon, Logger: logs.Logger()}, oom.Scope{LabelSelector: "tier=db"})
 		equal(t, observer.HasSynced(), false)
 		time.Sleep(time.Second)
 		equal(t, observer.HasSynced(), true)
@@ -182,7 +182,7 @@ func TestRunNamesAMissingPermission(t *testing.T) {
 				failRequests(client, verb, resource, forbidden)
 				observer := newObserver(t, oom.Options{})
 				err := observer.Run(t.Context(), client.CoreV1(), oom.Scope{Namespace: "shop"})
-				wantError(t, err, "oom: no permission to list and watch "+resource+" in namespace shop")
+				testkit.ErrorContains(t, err, "oom: no permission to list and watch "+resource+" in namespace shop")
 				equal(t, apierrors.IsForbidden(err), true)
 				equal(t, observer.HasSynced(), false)
 			})
@@ -203,14 +203,14 @@ func TestALaterDenialIsLoggedAndRetriedOnEveryKindOfClock(t *testing.T) {
 				}
 				return nil
 			})
-			logger, lines := newLog()
-			ctx, cancel := context.WithCancel(klog.NewContext(t.Context(), logger))
+			var logs testkit.Logs
+			ctx, cancel := context.WithCancel(logs.Context(t.Context()))
 			observer, result := newObserver(t, oom.Options{Clock: c}), make(chan error)
 			go func() { result <- observer.Run(ctx, client.CoreV1(), oom.Scope{}) }()
 
 			(<-watches).Stop()
 			synctest.Wait()
-			if got := lines(); len(got) != 1 || !strings.Contains(got[0], "no permission to list and watch pods in all namespaces") {
+			if got := logs.Containing(""); len(got) != 1 || !strings.Contains(got[0], "no permission to list and watch pods in all namespaces") {
 				t.Errorf("logged %q", got)
 			}
 			step(time.Second)
@@ -218,7 +218,7 @@ func TestALaterDenialIsLoggedAndRetriedOnEveryKindOfClock(t *testing.T) {
 			synctest.Wait()
 			only(t, drain(observer))
 			cancel()
-			check(t, <-result)
+			testkit.Check(t, <-result)
 		})
 	}
 }
@@ -229,21 +229,23 @@ func TestRunRefusesBadArgumentsAndEndsRecords(t *testing.T) {
 		"Scope.Namespace": {Namespace: "a/b"}, "Scope.Node": {Node: hostile}, "Scope.LabelSelector": {LabelSelector: "a in ("},
 	} {
 		observer := newObserver(t, oom.Options{})
-		wantError(t, observer.Run(t.Context(), client, scope), field)
+		testkit.ErrorContains(t, observer.Run(t.Context(), client, scope), field)
 		equal(t, slices.Collect(observer.Records(t.Context())), nil)
-		wantError(t, observer.Run(t.Context(), client, oom.Scope{}), "twice")
+		testkit.ErrorContains(t, observer.Run(t.Context(), client, oom.Scope{}), "twice")
 	}
-	wantError(t, newObserver(t, oom.Options{}).Run(t.Context(), nil, oom.Scope{}), "client is nil")
+	testkit.ErrorContains(t, newObserver(t, oom.Options{}).Run(t.Context(), nil, oom.Scope{}), "client is nil")
 }
 
 func TestWhenRunEndsRecordsYieldsWhatIsPendingAndRunOwnsUpToDrops(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		logger, _ := newLog()
+		var logs testkit.Logs
 		client := fake.NewSimpleClientset()
-		observer := newObserver(t, oom.Options{MaxPending: 2, Logger: logger})
+		observer := newObserver(t, oom.Options{MaxPending: 2, Logger: logs.Logger()})
 		ctx, cancel := context.WithCancel(t.Context())
 		var running sync.WaitGroup
-		running.Go(func() { wantError(t, observer.Run(ctx, client.CoreV1(), oom.Scope{}), "dropped 1 of its records") })
+		running.Go(func() {
+			testkit.ErrorContains(t, observer.Run(ctx, client.CoreV1(), oom.Scope{}), "dropped 1 of its records")
+		})
 		synctest.Wait()
 		create(t, client, oomcase.Killed(newPod("a"), noon), oomcase.Killed(newPod("b"), noon), oomcase.Killed(newPod("c"), noon))
 		time.AfterFunc(time.Second, cancel)

@@ -7,13 +7,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-// A Scope says which pods [Observer.Run] follows. Its fields combine, and the
-// zero Scope is the whole cluster.
+// A Scope says which pods [Observer.Run] and [Observer.RunFrom] follow. Its fields
+// combine, and the zero Scope is the whole cluster.
 type Scope struct {
 	// Namespace keeps to one namespace, where a Role is then enough.
 	Namespace string
-	// Node keeps to the pods on one node. Evictions are then read from the pods
-	// alone: Events cannot be selected by node, so every agent would get them all.
+	// Node keeps to the pods on one node. Run then watches no Events: they cannot
+	// be selected by node, so every agent would get them all.
 	Node string
 	// LabelSelector keeps to the pods that match it, such as "tier in (db,cache)".
 	LabelSelector string

@@ -24,13 +24,13 @@ var formats = map[string]format{"table": writeTable, "json": writeJSON}
 
 func writeTable(out io.Writer, records iter.Seq[oom.Record]) error {
 	// The widths are fixed, since a row cannot wait for the rows to come.
-	const row = "%-20s  %-9s  %-16s  %-32s  %-16s  %-8s  %-8s  %-10s  %s\n"
-	if _, err := fmt.Fprintf(out, row, "TIME", "KIND", "NAMESPACE", "POD", "CONTAINER", "REQUEST", "LIMIT", "USAGE", "NODE"); err != nil {
+	const row = "%-20s  %-13s  %-16s  %-32s  %-16s  %-8s  %-8s  %-10s  %-15s  %s\n"
+	if _, err := fmt.Fprintf(out, row, "TIME", "KIND", "NAMESPACE", "POD", "CONTAINER", "REQUEST", "LIMIT", "USAGE", "PROCESS", "NODE"); err != nil {
 		return err
 	}
 	for r := range records {
 		_, err := fmt.Fprintf(out, row, r.Time.Format(time.RFC3339), r.Kind, text(r.Namespace), text(r.Pod), text(r.Container),
-			size(r.RequestBytes), size(r.LimitBytes), size(r.UsageBytes), text(r.Node))
+			size(r.RequestBytes), size(r.LimitBytes), size(r.UsageBytes), text(r.Process), text(r.Node))
 		if err != nil {
 			return err
 		}
@@ -38,7 +38,7 @@ func writeTable(out io.Writer, records iter.Seq[oom.Record]) error {
 	return nil
 }
 
-// text is for names, which in an Event can be anything.
+// text is for names, which in an Event or the kernel's log can be anything.
 func text(name string) string { return cmp.Or(cli.Printable(name), "-") }
 
 func size(bytes int64) string {

@@ -3,6 +3,11 @@
 //	go run ./examples/oomwatch -kubeconfig ~/.kube/config -since 1h
 //	go run ./examples/oomwatch -kubeconfig ~/.kube/config -output json
 //
+// On a node, -kernel-log adds the kills that only the kernel's log shows, and
+// -node keeps to that node's pods:
+//
+//	oomwatch -node "$NODE_NAME" -kernel-log poll -output json
+//
 // Replicas that are given the same -lease elect one of them to print. A new
 // leader starts a little before its predecessor stopped, so it misses nothing that
 // is still visible and may repeat a line: drop those by the JSON's id.
@@ -27,9 +32,17 @@ import (
 var (
 	kubeconfig = flag.String("kubeconfig", "", "kubeconfig `file` (default: the pod's own credentials)")
 	output     = flag.String("output", "table", "`format`: table, or json for one object a line")
-	lookBack   = flag.Duration("since", 0, "also print what the API still shows of this much of the past, such as 1h")
+	lookBack   = flag.Duration("since", 0, "also print what is still visible of this much of the past, such as 1h")
 	lease      = flag.String("lease", "", "print only while holding the Lease with this `namespace/name`")
+	node       = flag.String("node", "", "print only the records of the node with this `name` (default: all nodes)")
+	kernelLog  = flag.String("kernel-log", "none", "`how` to read this machine's kernel log: device (needs a privileged pod), poll (needs CAP_SYSLOG) or none")
 )
+
+var kernelLogs = map[string]func() (oom.KernelLog, error){
+	"device": func() (oom.KernelLog, error) { return oom.OpenKernelLog("/dev/kmsg") },
+	"poll":   func() (oom.KernelLog, error) { return oom.PollKernelLog(250 * time.Millisecond) },
+	"none":   func() (oom.KernelLog, error) { return nil, nil },
+}
 
 func main() { cli.Main(run) }
 
@@ -41,36 +54,47 @@ func run(ctx context.Context) error {
 	if *lookBack < 0 {
 		return fmt.Errorf("-since is %v: it must not be negative", *lookBack)
 	}
+	openLog, ok := kernelLogs[*kernelLog]
+	if !ok {
+		return fmt.Errorf("-kernel-log is %q: it must be device, poll or none", *kernelLog)
+	}
+	if *lease != "" && *kernelLog != "none" {
+		return errors.New("-lease and -kernel-log do not go together: each node has a log of its own")
+	}
 	config, err := cli.Config(*kubeconfig)
 	if err != nil {
 		return err
 	}
-	config.QPS, config.Burst = 50, 50 // 150,000 pods are 300 pages
+	config.QPS, config.Burst = 50, 50 // 150,000 pods are 300 pages, if the server cannot stream a list
 	client, err := corev1client.NewForConfig(config)
 	if err != nil {
 		return err
 	}
 	if *lease == "" {
-		return watch(ctx, client, time.Now().Add(-*lookBack), format)
+		opts := oom.Options{Since: time.Now().Add(-*lookBack)}
+		if opts.Kernel, err = openLog(); err != nil {
+			return err
+		}
+		return watch(ctx, client, opts, format)
 	}
 	lock, err := newLock(ctx, config, *lease)
 	if err != nil {
 		return err
 	}
 	return leader.Lead(ctx, lock, func(ctx context.Context) error {
-		return watch(ctx, client, lock.resumeFrom(time.Now().Add(-*lookBack)), format)
+		return watch(ctx, client, oom.Options{Since: lock.resumeFrom(time.Now().Add(-*lookBack))}, format)
 	})
 }
 
 // watch prints records until ctx ends.
-func watch(ctx context.Context, client oom.Client, since time.Time, format format) error {
-	observer, err := oom.New(oom.Options{Since: since})
+func watch(ctx context.Context, client oom.Client, opts oom.Options, format format) error {
+	observer, err := oom.New(opts)
 	if err != nil {
 		return err
 	}
 	ctx, stop := context.WithCancel(ctx)
 	result := make(chan error)
-	go func() { result <- observer.Run(ctx, client, oom.Scope{}) }()
+	go func() { result <- observer.Run(ctx, client, oom.Scope{Node: *node}) }()
 
 	// The records end when Run has returned, so that none is left unprinted.
 	err = format(os.Stdout, observer.Records(context.WithoutCancel(ctx)))

@@ -24,7 +24,7 @@ func TestAKillGivesAFullRecordInUTC(t *testing.T) {
 	want := oom.Record{
 		ID: "uid-a/app/" + app(pod).ContainerID, Kind: oom.Killed, Time: noon,
 		Namespace: "shop", Pod: "a", Container: "app", Node: "node-a", PodUID: "uid-a", OwnerKind: "ReplicaSet", OwnerName: "web",
-		ExitCode: 137, RequestBytes: 64 * mebibyte, LimitBytes: 128 * mebibyte,
+		Role: oom.Regular, Exited: true, ExitCode: 137, RequestBytes: 64 * mebibyte, LimitBytes: 128 * mebibyte,
 	}
 	if got != want {
 		t.Errorf("got  %+v\nwant %+v", got, want)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nodekit/nodekit/clock/clocktest"
 	"github.com/nodekit/nodekit/internal/oomcase"
+	"github.com/nodekit/nodekit/internal/testkit"
 	"github.com/nodekit/nodekit/oom"
 )
 
@@ -25,7 +26,7 @@ func TestAKillIsRememberedForAsLongAsItsPodExists(t *testing.T) {
 
 func TestWhatIsRememberedGoesAfterThePodsDo(t *testing.T) {
 	clock := clocktest.NewFake(noon)
-	before := heapBytes()
+	before := testkit.LiveHeap()
 	observer := newObserver(t, oom.Options{Clock: clock})
 	pod := oomcase.Evicted(oomcase.Killed(newPod("a"), noon), noon)
 	for _, handle := range []func(){func() { observer.OnAdd(pod, true) }, func() { observer.OnDelete(pod) }} {
@@ -36,7 +37,7 @@ func TestWhatIsRememberedGoesAfterThePodsDo(t *testing.T) {
 	}
 	clock.Step(2 * time.Hour)
 	observer.OnAdd(newPod("new"), false)
-	if grown := heapBytes() - before; grown > 200_000 {
+	if grown := testkit.LiveHeap() - before; grown > 200_000 {
 		t.Errorf("the heap grew by %d bytes", grown)
 	}
 	equal(t, observer.Remembered(), 1)

@@ -12,44 +12,44 @@ import (
 // memory is a container's request and limit, in bytes.
 type memory struct{ request, limit int64 }
 
-// An instance is a container that one version of a pod shows running.
-type instance struct {
-	container, containerID string
-	memory                 memory
+// A runningContainer is one that a version of a pod shows running.
+type runningContainer struct {
+	name, containerID string
+	memory            memory
 }
 
-// A lookup finds a running container in one version of a pod.
-type lookup func(container string) (instance, bool)
+// A lookup finds a running container by its name, in one version of a pod.
+type lookup func(name string) (runningContainer, bool)
 
-// memory returns what the killed instance had, which a resize may have changed
-// in the version that reveals the kill. before is nil if that is the first version.
-func (k kill) memory(before lookup) memory {
+// runningIn is the lookup in a whole pod.
+func runningIn(pod *corev1.Pod, name string) (runningContainer, bool) {
+	for status := range statuses(pod) {
+		if status.Name == name {
+			return asRunning(pod, status)
+		}
+	}
+	return runningContainer{}, false
+}
+
+func asRunning(pod *corev1.Pod, status *corev1.ContainerStatus) (runningContainer, bool) {
+	if status.State.Running == nil {
+		return runningContainer{}, false
+	}
+	return runningContainer{status.Name, status.ContainerID, memoryOf(pod, status)}, true
+}
+
+// memoryAtEnd returns what a container had when it ended, which a resize may have
+// changed in the version that shows the end. before is nil if that is the first version.
+func memoryAtEnd(pod *corev1.Pod, status *corev1.ContainerStatus, end *corev1.ContainerStateTerminated, before lookup) memory {
 	// A resize in place reaches the running instance, even if the status tells of
 	// both at once. A resize by restart is meant for the next one.
-	current := k.end == k.status.State.Terminated && k.status.Resources != nil && !restartsToResize(k.pod, k.status.Name)
-	if !current && before != nil {
-		if was, ok := before(k.status.Name); ok && was.containerID == k.end.ContainerID {
+	current := end == status.State.Terminated && status.Resources != nil && !restartsToResize(pod, status.Name)
+	if end != nil && !current && before != nil {
+		if was, ok := before(status.Name); ok && was.containerID == end.ContainerID {
 			return was.memory
 		}
 	}
-	return memoryOf(k.pod, k.status)
-}
-
-// runningIn is the lookup in a whole pod.
-func runningIn(pod *corev1.Pod, container string) (instance, bool) {
-	for status := range statuses(pod) {
-		if status.Name == container {
-			return instanceOf(pod, status)
-		}
-	}
-	return instance{}, false
-}
-
-func instanceOf(pod *corev1.Pod, status *corev1.ContainerStatus) (_ instance, running bool) {
-	if status.State.Running == nil {
-		return instance{}, false
-	}
-	return instance{status.Name, status.ContainerID, memoryOf(pod, status)}, true
+	return memoryOf(pod, status)
 }
 
 // memoryOf prefers what the kubelet has applied to what the spec asks for.

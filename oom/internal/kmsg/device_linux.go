@@ -1,0 +1,90 @@
+package kmsg
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Device is an open /dev/kmsg. Close may be called at any time, and the other
+// methods from one goroutine.
+type Device struct {
+	stampClock
+	file   *os.File
+	conn   syscall.RawConn
+	onIdle func()
+
+	// These pass one Read's arguments and results to and from tryRead. A closure in
+	// their place would allocate for each record.
+	tryReadFunc func(fd uintptr) bool
+	buffer      []byte
+	n           int
+	err         error
+	waited      bool
+}
+
+// Open opens the device at path. Reading begins with the oldest record that it has.
+func Open(path string) (*Device, error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, explain(err)
+	}
+	conn, err := file.SyscallConn()
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	d := &Device{file: file, conn: conn, onIdle: func() {}}
+	d.uptime, d.openedAt, d.tryReadFunc = uptime, uptime(), d.tryRead
+	return d, nil
+}
+
+// explain names the privilege. A container that lacks it has no such device at all.
+func explain(err error) error {
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%w: in a pod it needs the user root and privileged: true, and elsewhere CAP_SYSLOG; "+
+			"PollKernelLog needs only CAP_SYSLOG in a pod too", err)
+	}
+	return err
+}
+
+// OnIdle has Read call f whenever it has returned all there is, before it waits.
+func (d *Device) OnIdle(f func()) { d.onIdle = f }
+
+// Read waits for a record. The device refuses a buffer that is too small for it.
+func (d *Device) Read(buffer []byte) (int, error) {
+	d.buffer, d.waited = buffer, false
+	switch err := d.conn.Read(d.tryReadFunc); {
+	case err != nil:
+		return 0, &fs.PathError{Op: "read", Path: d.file.Name(), Err: err}
+	case d.err != nil:
+		return 0, explain(&fs.PathError{Op: "read", Path: d.file.Name(), Err: d.err})
+	case d.n == 0 && len(buffer) > 0:
+		return 0, io.EOF
+	}
+	line, _, _ := bytes.Cut(buffer[:d.n], []byte("\n"))
+	if r, ok := parseRecord(line); ok && d.waited {
+		d.sawNew(r.stamp, d.uptime())
+	} else if ok {
+		d.sawOld(r.stamp)
+	}
+	return d.n, nil
+}
+
+// tryRead reports false if the caller must wait until the device is readable.
+func (d *Device) tryRead(fd uintptr) bool {
+	if d.n, d.err = unix.Read(int(fd), d.buffer); !errors.Is(d.err, unix.EAGAIN) {
+		return true
+	}
+	d.waited = true
+	d.onIdle()
+	return false
+}
+
+// Close ends a Read that waits.
+func (d *Device) Close() error { return d.file.Close() }
