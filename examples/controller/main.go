@@ -12,6 +12,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"net"
@@ -19,10 +20,11 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/validation"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/cache"
 
+	"github.com/nodekit/nodekit"
 	"github.com/nodekit/nodekit/examples/internal/cli"
 	"github.com/nodekit/nodekit/examples/internal/leader"
 )
@@ -30,7 +32,7 @@ import (
 var (
 	kubeconfig = flag.String("kubeconfig", "", "kubeconfig `file` (default: the pod's own credentials)")
 	namespace  = flag.String("namespace", "nodekit", "`namespace` of the ConfigMaps and the Lease")
-	listen     = flag.String("listen", "127.0.0.1:8080", "`address` to serve /metrics on")
+	listen     = flag.String("listen", "127.0.0.1:8080", "`address` to serve /metrics and /readyz on")
 )
 
 func main() { cli.Main(run) }
@@ -62,11 +64,38 @@ func run(ctx context.Context) error {
 		return fmt.Errorf("-listen: %w", err)
 	}
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return cli.Serve(ctx, listener, mux) })
-	group.Go(func() error { return leader.Lead(ctx, lock, controller.Run) })
-	informer.RunWithContext(ctx) // on a standby too, so that it takes over with a full cache
-	return group.Wait()
+	// The informer runs on a standby too, so that it takes over with a full cache.
+	// The controller has no Drain: the next leader lists every ConfigMap again.
+	group, err := nodekit.NewGroup([]nodekit.Part{
+		informerPart(informer),
+		leader.Part("controller", lock, controller.Run, controller.Err),
+		{Name: "server", Run: func(ctx context.Context) error { return cli.Serve(ctx, listener, mux) }},
+	}, nodekit.Options{})
+	if err != nil {
+		return err
+	}
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if err := group.Err(); err != nil {
+			http.Error(w, cli.Printable(err.Error()), http.StatusServiceUnavailable)
+		}
+	})
+	return group.Run(ctx)
+}
+
+func informerPart(informer cache.SharedInformer) nodekit.Part {
+	return nodekit.Part{
+		Name: "informer",
+		Run: func(ctx context.Context) error {
+			informer.RunWithContext(ctx)
+			return nil
+		},
+		Err: func() error {
+			if !informer.HasSynced() {
+				return errors.New("the initial list has not arrived")
+			}
+			return nil
+		},
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -17,6 +18,8 @@ import (
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/klog/v2"
+
+	"github.com/nodekit/nodekit"
 )
 
 const leaseTimeout = 5 * time.Second // for one request: half the time that a renewal has
@@ -48,6 +51,27 @@ func NewLock(ctx context.Context, config *rest.Config, namespace, name string) (
 	return lock, nil
 }
 
+// Part is [Lead] as a part of a nodekit.Group. A standby is well. Once this replica
+// leads, it is as well as workErr says.
+func Part(name string, lock resourcelock.Interface, work func(context.Context) error, workErr func() error) nodekit.Part {
+	var elected atomic.Bool
+	return nodekit.Part{
+		Name: name,
+		Run: func(ctx context.Context) error {
+			return Lead(ctx, lock, func(term context.Context) error {
+				elected.Store(true)
+				return work(term)
+			})
+		},
+		Err: func() error {
+			if !elected.Load() {
+				return nil
+			}
+			return workErr()
+		},
+	}
+}
+
 // Lead waits for the Lease, and runs work until ctx ends or the Lease is lost.
 // It releases the Lease only after work has returned. client-go's ReleaseOnCancel
 // cannot do that: it releases before it cancels the leader's context.
@@ -65,6 +89,8 @@ func Lead(ctx context.Context, lock resourcelock.Interface, work func(context.Co
 		return err
 	}
 	// The campaign outlasts ctx, so that the Lease is renewed while work winds down.
+	// These two are no nodekit.Group: a Group would let the Lease go when its time
+	// to stop is up, even if work still ran.
 	campaign, resign := context.WithCancel(context.WithoutCancel(ctx))
 	var electing sync.WaitGroup
 	electing.Go(func() { elector.Run(campaign) })

@@ -3,14 +3,19 @@ package leader
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/klog/v2"
+
+	"github.com/nodekit/nodekit"
+	"github.com/nodekit/nodekit/internal/testkit"
 )
 
 // A memoryLock is a Lease whose server can hang.
@@ -25,7 +30,7 @@ func (l *memoryLock) Identity() string { return "me" }
 
 func (l *memoryLock) Get(ctx context.Context) (record *resourcelock.LeaderElectionRecord, raw []byte, err error) {
 	err = l.request(ctx, func() { record = new(l.record) })
-	return record, nil, err
+	return record, fmt.Append(nil, record), err
 }
 
 func (l *memoryLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
@@ -80,6 +85,27 @@ func TestALeaderThatCannotRenewStopsBeforeItsLeaseExpires(t *testing.T) {
 		})
 		if err == nil || !strings.Contains(err.Error(), "lost the Lease") {
 			t.Errorf("Lead returned %v", err)
+		}
+	})
+}
+
+func TestInAGroupAStandbyIsWellAndALeaderIsAsWellAsItsWork(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lock := &memoryLock{record: resourcelock.LeaderElectionRecord{HolderIdentity: "other", LeaseDurationSeconds: 15, RenewTime: metav1.Now()}}
+		work := func(ctx context.Context) error {
+			<-ctx.Done()
+			return nil
+		}
+		part := Part("work", lock, work, func() error { return errors.New("not well") })
+		group, err := nodekit.NewGroup([]nodekit.Part{part}, nodekit.Options{})
+		testkit.Check(t, err)
+		stop := testkit.Start(klog.NewContext(t.Context(), klog.Logger{}), t, group.Run)
+		synctest.Sleep(10 * time.Second)
+		testkit.Check(t, group.Err())
+		synctest.Sleep(20 * time.Second)
+		testkit.ErrorContains(t, group.Err(), "work: not well")
+		if err := stop(); err != nil || lock.record.HolderIdentity != "" {
+			t.Errorf("Run returned %v, and left the holder %q", err, lock.record.HolderIdentity)
 		}
 	})
 }

@@ -86,7 +86,7 @@ func TestAllComponentsRunInAManagerAndOnlyTheControllerNeedsTheLease(t *testing.
 	n.awaitCondition("Running", corev1.ConditionTrue, "")
 	n.kill(0)
 	awaitMetrics(t, address, `nodekit_ip_addresses_free{family="ipv4",network="pods"} 12`,
-		fmt.Sprintf(`nodekit_oom_records_total{kind="OOMKilled",namespace=%q} 1`, n.namespace), `myagent_workqueue_depth{name="kills"} 1`)
+		fmt.Sprintf(`nodekit_oom_records_total{kind="OOMKilled",namespace=%q} 1`, n.namespace), `myagent_workqueue_adds_total{name="kills"} 1`)
 
 	testbed.Check(t, leases.Delete(t.Context(), "leader", metav1.DeleteOptions{}))
 	n.awaitCondition("Handled", corev1.ConditionTrue, "pod-0")

@@ -56,6 +56,13 @@ func TestTheExample(t *testing.T) {
 			t.Error("different data got the same checksum")
 		}
 		awaitMetric(t, "http://"+standbyAddress+"/metrics", `workqueue_adds_total{name="checksum"} 0`)
+		for address, healthy := range map[string]string{leaderAddress: "1", standbyAddress: "0"} {
+			awaitMetric(t, "http://"+address+"/metrics", `nodekit_workqueue_healthy{name="checksum"} `+healthy)
+			testbed.Eventually(t, func() error { // a standby is ready too, or a rollout would never end
+				_, err := testbed.Get(t, "http://"+address+"/readyz")
+				return err
+			})
+		}
 
 		if status := leader.Stop(t, syscall.SIGTERM); status != 0 {
 			t.Errorf("the leader's status is %d", status)

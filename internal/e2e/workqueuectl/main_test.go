@@ -80,9 +80,9 @@ func (c *calls) await(t *testing.T, name string, want ...string) {
 	})
 }
 
-func runInformer(t *testing.T, informer cache.SharedInformer) {
+func runInformer(t *testing.T, informer cache.SharedInformer) (stop func()) {
 	t.Helper()
-	testbed.Go(t, func(ctx context.Context) error {
+	return testbed.Go(t, func(ctx context.Context) error {
 		informer.RunWithContext(ctx)
 		return nil
 	})

@@ -77,18 +77,23 @@ func TestAControllerRunsInsideAManagerOnItsCache(t *testing.T) {
 	awaitSync(t, controller)
 	seen.await(t, "listed", "1")
 
-	// An update waits out the backoff. The start of a deletion does not.
+	// A lone update runs the key early, but one that follows it waits out the backoff.
+	// The start of a deletion does not.
 	held := configMap("held", "1")
 	held.Finalizers = []string{"example.com/test"}
 	second.create(held)
 	seen.await(t, "held", "1")
+	time.Sleep(ownWriteWindow)
+	held.Labels["state"] = "lone"
+	second.update(held)
+	seen.await(t, "held", "1", "lone")
 	held.Labels["state"] = "2"
 	second.update(held)
 	second.create(configMap("marker", "1"))
 	seen.await(t, "marker", "1")
-	seen.await(t, "held", "1")
+	seen.await(t, "held", "1", "lone")
 	second.delete("held")
-	seen.await(t, "held", "1", "2")
+	seen.await(t, "held", "1", "lone", "2")
 
 	stop()
 	if err := controller.Drain(t.Context()); err == nil || !strings.Contains(err.Error(), "has stopped") {
@@ -138,8 +143,8 @@ func TestBothWaysAroundTheNameClashInControllerRuntimesRegistryWork(t *testing.T
 		registry   prometheus.Registerer
 		path, want string
 	}{
-		{prefixed, "/metrics", "\nmyagent_workqueue_depth{name=\"test\"} 1\n"},
-		{own, "/metrics/nodekit", "\nworkqueue_depth{name=\"test\"} 1\n"},
+		{prefixed, "/metrics", "\nmyagent_workqueue_adds_total{name=\"test\"} 1\n"},
+		{own, "/metrics/nodekit", "\nworkqueue_adds_total{name=\"test\"} 1\n"},
 	} {
 		for range 2 { // the second takes over from the first
 			controller, err := workqueuectl.New("test", succeed, managerOptions{Registerer: test.registry})
