@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/cache"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllertest"
+	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
@@ -22,14 +22,29 @@ import (
 // A directInformer hands the benchmark its event handler, so that an informer's
 // own cost, which is the same for all, is left out.
 type directInformer struct {
-	*controllertest.FakeInformer
 	handlers chan cache.ResourceEventHandler
+	synced   chan struct{}
+
+	ctrlcache.Informer // nil: for the methods that no controller calls
 }
 
-func (d directInformer) AddEventHandlerWithOptions(h cache.ResourceEventHandler, o cache.HandlerOptions) (cache.ResourceEventHandlerRegistration, error) {
-	d.handlers <- h
-	return d.FakeInformer.AddEventHandlerWithOptions(h, o)
+func newDirectInformer() directInformer {
+	d := directInformer{handlers: make(chan cache.ResourceEventHandler, 1), synced: make(chan struct{})}
+	close(d.synced)
+	return d
 }
+
+func (d directInformer) AddEventHandlerWithOptions(h cache.ResourceEventHandler, _ cache.HandlerOptions) (cache.ResourceEventHandlerRegistration, error) {
+	d.handlers <- h
+	return d, nil
+}
+
+func (directInformer) RemoveEventHandler(cache.ResourceEventHandlerRegistration) error { return nil }
+
+func (directInformer) HasSynced() bool                       { return true }
+func (d directInformer) HasSyncedChecker() cache.DoneChecker { return d }
+func (directInformer) Name() string                          { return "direct" }
+func (d directInformer) Done() <-chan struct{}               { return d.synced }
 
 // A wiring starts a controller, with metrics, on an informer.
 type wiring func(b *testing.B, informer directInformer, handle func() error)
@@ -97,13 +112,13 @@ func podsAt(version string, n int) []*corev1.Pod {
 // compareEvents times an update, from the informer's call to the handler's.
 func compareEvents(b *testing.B, ours, peer wiring) {
 	b.Helper()
-	for _, size := range []int{1_000, 10_000} {
+	for _, size := range []int{10_000} {
 		old, cur := podsAt("1", size), podsAt("2", size)
 		updates := func(start wiring) func(*testing.B) {
 			return func(b *testing.B) {
 				b.Helper()
 				calls := newCountdown()
-				informer := directInformer{controllertest.NewFakeInformer(controllertest.Synced), make(chan cache.ResourceEventHandler, 1)}
+				informer := newDirectInformer()
 				start(b, informer, calls.handle)
 				events := <-informer.handlers
 				inBatches(b, size, func(size int) {

@@ -14,7 +14,7 @@ import (
 // Single calls on a controller that holds many delayed keys. The peers have no
 // way to cancel or look up a key, or to drain and go on.
 func BenchmarkControllerCalls(b *testing.B) {
-	for _, size := range []int{10_000, 100_000} {
+	for _, size := range []int{100_000} {
 		keys, registry := makeKeys(size, stringKey), prometheus.NewRegistry()
 		c, err := workqueuectl.New("bench", func(context.Context, string) (workqueuectl.Result, error) {
 			return workqueuectl.Result{}, nil
@@ -30,8 +30,6 @@ func BenchmarkControllerCalls(b *testing.B) {
 			call func(i int) error
 		}{
 			{"Status", func(i int) error { return c.Status(keys[i]).LastError }},
-			{"HasSynced", func(int) error { c.HasSynced(); return nil }},
-			{"Drain", func(int) error { return c.Drain(b.Context()) }},
 			{"scrape", func(int) error { _, err := registry.Gather(); return err }},
 			{"Forget+AddAfter", func(i int) error { c.Forget(keys[i]); delay(i); return nil }},
 			{"AddNow", func(i int) error { c.AddNow(keys[i]); return nil }}, // last: it leaves the keys queued

@@ -20,8 +20,10 @@ import (
 )
 
 type config struct {
-	workers    int
-	metrics    bool
+	workers int
+	metrics bool
+	// retryDelay, if set, is the one delay of all retries, and lifts the limit across
+	// keys, which would hold both sides to ten retries a second.
 	retryDelay time.Duration
 }
 
@@ -33,36 +35,41 @@ type adder[K comparable] interface {
 // An impl starts a controller that lasts until the benchmark ends. None of them logs.
 type impl[K comparable] struct {
 	name  string
-	start func(b *testing.B, c config, handle func() error) adder[K]
+	start func(tb testing.TB, c config, handle func() error) adder[K]
 }
 
 func nodekit[K comparable]() impl[K] {
-	return impl[K]{"nodekit", func(b *testing.B, c config, handle func() error) adder[K] {
-		b.Helper()
+	return impl[K]{"nodekit", func(tb testing.TB, c config, handle func() error) adder[K] {
+		tb.Helper()
 		opts := workqueuectl.Options[K]{Workers: c.workers, Retry: backoff.Policy{Initial: c.retryDelay, Max: c.retryDelay}}
+		if c.retryDelay > 0 {
+			opts.RetryRate.PerSecond = workqueuectl.Unlimited
+		}
 		if c.metrics {
 			opts.Registerer = prometheus.NewRegistry()
 		}
 		ctl, err := workqueuectl.New("bench", func(context.Context, K) (workqueuectl.Result, error) {
 			return workqueuectl.Result{}, handle()
 		}, opts)
-		check(b, err)
-		background(b, ctl.Run)
+		check(tb, err)
+		background(tb, ctl.Run)
 		return ctl
 	}}
 }
 
-// clientGo is the worker loop of Kubernetes' sample controller. Its rate limiter
-// lacks the default's token bucket, which would hold it to ten retries a second.
+// clientGo is the worker loop of Kubernetes' sample controller.
 func clientGo[K comparable]() impl[K] {
-	return impl[K]{"client-go", func(b *testing.B, c config, handle func() error) adder[K] {
-		b.Helper()
+	return impl[K]{"client-go", func(tb testing.TB, c config, handle func() error) adder[K] {
+		tb.Helper()
 		var queueConfig workqueue.TypedRateLimitingQueueConfig[K]
 		if c.metrics {
 			queueConfig.Name, queueConfig.MetricsProvider = "bench", provider{promauto.With(prometheus.NewRegistry())}
 		}
-		queue := workqueue.NewTypedRateLimitingQueueWithConfig(
-			workqueue.NewTypedItemExponentialFailureRateLimiter[K](c.retryDelay, c.retryDelay), queueConfig)
+		limiter := workqueue.DefaultTypedControllerRateLimiter[K]()
+		if c.retryDelay > 0 {
+			limiter = workqueue.NewTypedItemExponentialFailureRateLimiter[K](c.retryDelay, c.retryDelay)
+		}
+		queue := workqueue.NewTypedRateLimitingQueueWithConfig(limiter, queueConfig)
 		processNext := func() bool {
 			key, shutdown := queue.Get()
 			if shutdown {
@@ -84,7 +91,7 @@ func clientGo[K comparable]() impl[K] {
 				}
 			})
 		}
-		b.Cleanup(func() {
+		tb.Cleanup(func() {
 			queue.ShutDown()
 			workers.Wait()
 		})
@@ -94,10 +101,10 @@ func clientGo[K comparable]() impl[K] {
 
 // controllerRuntime has its default priority queue, and metrics that it cannot turn off.
 func controllerRuntime[K comparable]() impl[K] {
-	return impl[K]{"controller-runtime", func(b *testing.B, c config, handle func() error) adder[K] {
-		b.Helper()
+	return impl[K]{"controller-runtime", func(tb testing.TB, c config, handle func() error) adder[K] {
+		tb.Helper()
 		queues := make(chan adder[K], 1)
-		startControllerRuntime(b, c.workers, handle, source.TypedFunc[K](
+		startControllerRuntime(tb, c.workers, handle, source.TypedFunc[K](
 			func(_ context.Context, queue workqueue.TypedRateLimitingInterface[K]) error {
 				queues <- queue
 				return nil
@@ -106,8 +113,8 @@ func controllerRuntime[K comparable]() impl[K] {
 	}}
 }
 
-func startControllerRuntime[K comparable](b *testing.B, workers int, handle func() error, events source.TypedSource[K]) {
-	b.Helper()
+func startControllerRuntime[K comparable](tb testing.TB, workers int, handle func() error, events source.TypedSource[K]) {
+	tb.Helper()
 	ctl, err := controller.NewTypedUnmanaged("bench", controller.TypedOptions[K]{
 		SkipNameValidation:      new(true),
 		MaxConcurrentReconciles: workers,
@@ -116,22 +123,22 @@ func startControllerRuntime[K comparable](b *testing.B, workers int, handle func
 			return reconcile.Result{}, handle()
 		}),
 	})
-	check(b, err)
-	check(b, ctl.Watch(events))
-	background(b, ctl.Start)
+	check(tb, err)
+	check(tb, ctl.Watch(events))
+	background(tb, ctl.Start)
 }
 
-func background(b *testing.B, run func(context.Context) error) {
-	b.Helper()
+func background(tb testing.TB, run func(context.Context) error) {
+	tb.Helper()
 	result := make(chan error)
-	go func() { result <- run(klog.NewContext(b.Context(), logr.Discard())) }()
-	b.Cleanup(func() { check(b, <-result) })
+	go func() { result <- run(klog.NewContext(tb.Context(), logr.Discard())) }()
+	tb.Cleanup(func() { check(tb, <-result) })
 }
 
-func check(b *testing.B, err error) {
-	b.Helper()
+func check(tb testing.TB, err error) {
+	tb.Helper()
 	if err != nil {
-		b.Fatal(err)
+		tb.Fatal(err)
 	}
 }
 
