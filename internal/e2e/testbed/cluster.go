@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/go-logr/logr"
@@ -44,7 +45,7 @@ func (c *Cluster) start() error {
 			return err
 		}
 	}
-	// With a folder of our own the certificates outlive a restart.
+	// With a folder of our own the certificates and etcd's data outlive a restart.
 	certs, err := os.MkdirTemp("", "nodekit-apiserver-")
 	if err != nil {
 		return err
@@ -55,6 +56,7 @@ func (c *Cluster) start() error {
 		ControlPlaneStartTimeout: Patience,
 		ControlPlaneStopTimeout:  Patience,
 	}
+	c.env.ControlPlane.Etcd = &envtest.Etcd{DataDir: filepath.Join(certs, "etcd")}
 	server := c.env.ControlPlane.GetAPIServer()
 	server.CertDir = certs
 	server.Configure().

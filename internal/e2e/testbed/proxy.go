@@ -127,6 +127,18 @@ func Delay(d time.Duration) Fault {
 // Hang never answers.
 func Hang(_ http.ResponseWriter, r *http.Request, _ http.Handler) { <-r.Context().Done() }
 
+// MuteWatches accepts each watch and passes nothing on, as a gateway that buffers
+// responses does. Other requests work. Cut the open watches after injecting it.
+func MuteWatches(w http.ResponseWriter, r *http.Request, upstream http.Handler) {
+	if r.URL.Query().Get("watch") != "true" {
+		upstream.ServeHTTP(w, r)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_ = http.NewResponseController(w).Flush() // if the client has gone, the request has ended
+	<-r.Context().Done()
+}
+
 // ExpireWatches tells each watch that resumes that its resource version is too
 // old, which makes the client list again. Cut the open watches after injecting it.
 func ExpireWatches(w http.ResponseWriter, r *http.Request, upstream http.Handler) {
