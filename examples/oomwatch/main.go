@@ -35,14 +35,8 @@ var (
 	lookBack   = flag.Duration("since", 0, "also print what is still visible of this much of the past, such as 1h")
 	lease      = flag.String("lease", "", "print only while holding the Lease with this `namespace/name`")
 	node       = flag.String("node", "", "print only the records of the node with this `name` (default: all nodes)")
-	kernelLog  = flag.String("kernel-log", "none", "`how` to read this machine's kernel log: device (needs a privileged pod), poll (needs CAP_SYSLOG) or none")
+	kernelLog  = cli.KernelLogFlag()
 )
-
-var kernelLogs = map[string]func() (oom.KernelLog, error){
-	"device": func() (oom.KernelLog, error) { return oom.OpenKernelLog("/dev/kmsg") },
-	"poll":   func() (oom.KernelLog, error) { return oom.PollKernelLog(250 * time.Millisecond) },
-	"none":   func() (oom.KernelLog, error) { return nil, nil },
-}
 
 func main() { cli.Main(run) }
 
@@ -53,10 +47,6 @@ func run(ctx context.Context) error {
 	}
 	if *lookBack < 0 {
 		return fmt.Errorf("-since is %v: it must not be negative", *lookBack)
-	}
-	openLog, ok := kernelLogs[*kernelLog]
-	if !ok {
-		return fmt.Errorf("-kernel-log is %q: it must be device, poll or none", *kernelLog)
 	}
 	if *lease != "" && *kernelLog != "none" {
 		return errors.New("-lease and -kernel-log do not go together: each node has a log of its own")
@@ -72,7 +62,7 @@ func run(ctx context.Context) error {
 	}
 	if *lease == "" {
 		opts := oom.Options{Since: time.Now().Add(-*lookBack)}
-		if opts.Kernel, err = openLog(); err != nil {
+		if opts.Kernel, err = kernelLog.Open(); err != nil {
 			return err
 		}
 		return watch(ctx, client, opts, format)
