@@ -15,16 +15,15 @@ type Options struct {
 	Policy Policy
 	// Clock tells the time. Default: the real one.
 	Clock clock.Clock
-	// MaxKeys is a hard bound on the number of keys. At the bound, a new key takes
-	// the place of the one that would expire first. Default: no bound.
+	// MaxKeys is a hard bound on the number of keys. Default: no bound.
 	MaxKeys int
 }
 
 // A Backoff keeps a delay for each key that has failed. Make one with [New].
 type Backoff[K comparable] struct {
-	policy  Policy
+	policy  Policy // complete
 	clock   clock.Clock
-	streaks *expiring.Map[K, streak]
+	streaks *expiring.Map[K, streak] // all that changes; it has its own locks
 }
 
 // New returns a Backoff in which every key is healthy.
@@ -47,8 +46,7 @@ func New[K comparable](opts Options) (*Backoff[K], error) {
 
 // Next records a failure of key and returns its new delay.
 func (b *Backoff[K]) Next(key K) time.Duration {
-	now := b.streaks.Now()
-	return b.streaks.Update(key, func(s streak) streak { return s.extended(&b.policy, now, 0) }).delay(&b.policy)
+	return b.fail(key, fromNext, b.streaks.Now(), 0).delay(&b.policy)
 }
 
 // NextSince is [Backoff.Next] for a failure that an outside event shows, such as
@@ -59,11 +57,7 @@ func (b *Backoff[K]) Next(key K) time.Duration {
 // plus Max.
 func (b *Backoff[K]) NextSince(key K, event time.Time) time.Duration {
 	now, age := b.streaks.NowAndAge(event)
-	return b.streaks.Update(key, func(s streak) streak {
-		s = s.extended(&b.policy, now, age)
-		s.byEvent = true
-		return s
-	}).delay(&b.policy)
+	return b.fail(key, fromNextSince, now, age).delay(&b.policy)
 }
 
 // Delay returns the delay that key's last failure gave it, whether or not that
@@ -82,7 +76,8 @@ func (b *Backoff[K]) Remaining(key K) time.Duration {
 }
 
 // RemainingSince is [Backoff.Remaining] with the delay counted from event. It is
-// 0 if event came more than ResetAfter after key's last failure. Use it with
+// 0 if event came more than ResetAfter after key's last failure, and never more
+// than the delay, even for an event that seems to lie in the future. Use it with
 // [Backoff.NextSince].
 func (b *Backoff[K]) RemainingSince(key K, event time.Time) time.Duration {
 	s, failed := b.streaks.Get(key)
@@ -90,10 +85,7 @@ func (b *Backoff[K]) RemainingSince(key K, event time.Time) time.Duration {
 		return 0
 	}
 	now, age := b.streaks.NowAndAge(event)
-	if b.policy.Disabled || s.overBefore(&b.policy, now, age) {
-		return 0
-	}
-	return max(expiring.Add(s.delay(&b.policy), -age), 0)
+	return s.at(&b.policy, now, age).remainingAfter(&b.policy, age)
 }
 
 // Reset makes key healthy, and ends any [Backoff.Wait] for it.
@@ -103,6 +95,12 @@ func (b *Backoff[K]) Reset(key K) { b.streaks.Delete(key, nil) }
 // expired. It may visit every key.
 func (b *Backoff[K]) Len() int { return b.streaks.Len() }
 
+// fail records a failure that an event of that age shows.
+func (b *Backoff[K]) fail(key K, from source, now expiring.Instant, age time.Duration) streak {
+	return b.streaks.Update(key, func(s streak) streak { return s.at(&b.policy, now, age).grown(from, now) })
+}
+
+// current returns key's streak, or the zero streak if it has expired.
 func (b *Backoff[K]) current(key K) streak {
 	if s, failed := b.streaks.Get(key); failed && b.streaks.Now() <= s.expiry(&b.policy) {
 		return s

@@ -3,19 +3,21 @@ package backoff_test
 import (
 	"math"
 	"runtime"
-	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/nodekit/nodekit/backoff"
 	"github.com/nodekit/nodekit/clock/clocktest"
+	"github.com/nodekit/nodekit/internal/testkit"
 )
 
 var (
 	start = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	exact = backoff.Policy{Initial: time.Second, Max: time.Minute, Jitter: backoff.NoJitter}
 )
+
+func TestMain(m *testing.M) { testkit.Main(m) }
 
 func seconds(n int) time.Duration { return time.Duration(n) * time.Second }
 
@@ -28,9 +30,7 @@ func newBackoff[K comparable](t *testing.T, policy backoff.Policy) (*backoff.Bac
 func mustNew[K comparable](t *testing.T, opts backoff.Options) *backoff.Backoff[K] {
 	t.Helper()
 	b, err := backoff.New[K](opts)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, err)
 	return b
 }
 
@@ -129,19 +129,23 @@ func TestAClockSetBackDoesNotLengthenADelay(t *testing.T) {
 	b.Next("a")
 	clk.Step(-time.Hour)
 	expect(t, "Remaining", b.Remaining("a"), time.Second)
+	expect(t, "RemainingSince", b.RemainingSince("a", start), time.Second)
 	expect(t, "a healthy key", b.Remaining("b"), 0)
 }
 
 func TestAKnownKeyAllocatesNothing(t *testing.T) {
-	b := mustNew[string](t, backoff.Options{})
-	expect(t, "allocations", testing.AllocsPerRun(1000, func() {
-		b.Reset("a")
-		b.Next("a")
-		b.NextSince("a", start)
-		b.Delay("a")
-		b.Remaining("a")
-		b.RemainingSince("a", start)
-	}), 0)
+	for _, maxKeys := range []int{0, 10} {
+		b := mustNew[string](t, backoff.Options{MaxKeys: maxKeys})
+		expect(t, "allocations", testing.AllocsPerRun(1000, func() {
+			b.Reset("a")
+			b.Next("a")
+			b.NextSince("a", start)
+			b.Delay("a")
+			b.Remaining("a")
+			b.RemainingSince("a", start)
+			b.RateLimiter().When("a")
+		}), 0)
+	}
 }
 
 func TestAnyCallGivesTheMemoryOfExpiredKeysBack(t *testing.T) {
@@ -151,7 +155,7 @@ func TestAnyCallGivesTheMemoryOfExpiredKeysBack(t *testing.T) {
 		"Reset":     func(b *backoff.Backoff[int]) { b.Reset(-1) },
 	} {
 		b, clk := newBackoff[int](t, exact)
-		before := liveHeap()
+		before := testkit.LiveHeap()
 		for key := range 100_000 {
 			b.Next(key)
 		}
@@ -159,7 +163,7 @@ func TestAnyCallGivesTheMemoryOfExpiredKeysBack(t *testing.T) {
 		for range 1000 {
 			call(b)
 		}
-		if kept := liveHeap() - before; kept > 200_000 {
+		if kept := testkit.LiveHeap() - before; kept > 200_000 {
 			t.Errorf("%s: %d bytes kept", name, kept)
 		}
 		runtime.KeepAlive(b)
@@ -168,7 +172,7 @@ func TestAnyCallGivesTheMemoryOfExpiredKeysBack(t *testing.T) {
 
 func TestMemoryComesBackBesideAKeyThatKeepsFailing(t *testing.T) {
 	b, clk := newBackoff[int](t, exact)
-	before := liveHeap()
+	before := testkit.LiveHeap()
 	for key := range 100_000 {
 		b.Next(key)
 	}
@@ -176,7 +180,7 @@ func TestMemoryComesBackBesideAKeyThatKeepsFailing(t *testing.T) {
 		clk.Step(time.Second)
 		b.Next(0)
 	}
-	if kept := liveHeap() - before; kept > 200_000 {
+	if kept := testkit.LiveHeap() - before; kept > 200_000 {
 		t.Errorf("%d bytes kept", kept)
 	}
 	expect(t, "failures", b.RateLimiter().NumRequeues(0), 1001)
@@ -184,22 +188,15 @@ func TestMemoryComesBackBesideAKeyThatKeepsFailing(t *testing.T) {
 
 func TestAWeekOfNewKeysLeavesNothingBehind(t *testing.T) {
 	b, clk := newBackoff[int](t, exact)
-	before := liveHeap()
+	before := testkit.LiveHeap()
 	for key := 0; clk.Since(start) < 7*24*time.Hour; key++ {
 		b.Next(key)
 		clk.Step(10 * time.Second)
 	}
-	if kept := liveHeap() - before; kept > 200_000 {
+	if kept := testkit.LiveHeap() - before; kept > 200_000 {
 		t.Errorf("%d bytes kept", kept)
 	}
 	expect(t, "Len", b.Len(), 12)
-}
-
-func liveHeap() int64 {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&stats)
-	return int64(stats.HeapAlloc)
 }
 
 func TestAtMaxKeysTheQuietestKeyMakesRoom(t *testing.T) {
@@ -211,6 +208,26 @@ func TestAtMaxKeysTheQuietestKeyMakesRoom(t *testing.T) {
 	}
 	for key, want := range map[string]int{"a": 2, "b": 0, "c": 1, "d": 1} {
 		expect(t, key, b.Delay(key), seconds(want))
+	}
+}
+
+func TestAKeyThatDoesNotEqualItselfTakesNoRoom(t *testing.T) {
+	b := mustNew[float64](t, backoff.Options{Policy: exact, MaxKeys: 1})
+	b.Next(1)
+	expect(t, "Next", b.Next(math.NaN()), time.Second)
+	expect(t, "When", b.RateLimiter().When(math.NaN()), time.Second)
+	expect(t, "the other key", b.Delay(1), time.Second)
+}
+
+func TestEachFailureOfAKeyHasItsOwnJitter(t *testing.T) {
+	b, _ := newBackoff[int](t, backoff.Policy{Initial: time.Minute, Max: time.Minute, Jitter: 1})
+	distinct, tenths := map[time.Duration]bool{}, map[time.Duration]bool{}
+	for range 1000 {
+		delay := b.Next(0)
+		distinct[delay], tenths[(time.Minute-delay)/(6*time.Second)] = true, true
+	}
+	if len(distinct) != 1000 || len(tenths) != 10 {
+		t.Errorf("1,000 failures have %d delays, in %d tenths of the range", len(distinct), len(tenths))
 	}
 }
 
@@ -233,8 +250,7 @@ func TestConcurrentFailuresAllCount(t *testing.T) {
 
 func TestNewNamesTheBadField(t *testing.T) {
 	for field, opts := range map[string]backoff.Options{"MaxKeys": {MaxKeys: -1}, "Policy.Max": {Policy: backoff.Policy{Max: -1}}} {
-		if _, err := backoff.New[int](opts); err == nil || !strings.Contains(err.Error(), field) {
-			t.Errorf("got %v, want an error about %s", err, field)
-		}
+		_, err := backoff.New[int](opts)
+		testkit.ErrorContains(t, err, field)
 	}
 }

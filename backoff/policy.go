@@ -27,7 +27,7 @@ type Policy struct {
 	// ResetAfter is the quiet time after which a key starts over: strictly more
 	// than this since its last failure. It is at least Max. Default: twice Max.
 	ResetAfter time.Duration
-	// Disabled makes every delay zero.
+	// Disabled makes every delay zero. [Backoff.Retry] still pauses between tries.
 	Disabled bool
 }
 
@@ -37,9 +37,10 @@ const NoJitter = -1
 // WithDefaults returns p with every zero field filled in: from defaults, or else
 // with the field's own default. A value filled in gives way to one that p sets,
 // as Initial does to a lower Max.
-func (p Policy) WithDefaults(defaults Policy) Policy { return p.borrow(defaults).complete() }
+func (p Policy) WithDefaults(defaults Policy) Policy { return p.fillFrom(defaults).complete() }
 
-func (p Policy) borrow(defaults Policy) Policy {
+// fillFrom takes each zero field from defaults, within the limits that p's other fields set.
+func (p Policy) fillFrom(defaults Policy) Policy {
 	if p.Max == 0 && defaults.Max != 0 {
 		p.Max = defaults.Max
 		if p.ResetAfter > 0 {
@@ -90,18 +91,18 @@ func (p Policy) Delay(failures int) time.Duration {
 	if p.Initial == 0 || p.Max == 0 || p.Factor == 0 || p.Jitter == 0 {
 		p = p.complete()
 	}
-	return p.shorten(p.ceiling(failures), rand.Float64())
+	return p.withJitter(p.withoutJitter(failures), rand.Float64())
 }
 
 // complete fills in every default.
 func (p Policy) complete() Policy {
-	p = p.borrow(Policy{Initial: 100 * time.Millisecond, Max: time.Minute, Factor: 2, Jitter: 0.2})
+	p = p.fillFrom(Policy{Initial: 100 * time.Millisecond, Max: time.Minute, Factor: 2, Jitter: 0.2})
 	p.ResetAfter = cmp.Or(p.ResetAfter, expiring.Add(p.Max, p.Max))
 	return p
 }
 
-// ceiling is a complete policy's delay before jitter.
-func (p *Policy) ceiling(failures int) time.Duration {
+// withoutJitter returns a complete policy's delay after one or more failures.
+func (p *Policy) withoutJitter(failures int) time.Duration {
 	doublings := failures - 1
 	if p.Factor == 2 || doublings == 0 { // integers are exact, and faster than Pow
 		if p.Initial > p.Max>>doublings {
@@ -115,8 +116,8 @@ func (p *Policy) ceiling(failures int) time.Duration {
 	return p.Max
 }
 
-// shorten applies a complete policy's jitter to d, for a draw in [0, 1).
-func (p *Policy) shorten(d time.Duration, draw float64) time.Duration {
+// withJitter applies a complete policy's jitter to d, for a draw in [0, 1).
+func (p *Policy) withJitter(d time.Duration, draw float64) time.Duration {
 	if p.Jitter <= 0 {
 		return d
 	}

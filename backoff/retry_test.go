@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -87,7 +89,7 @@ func TestACancelledTryDoesNotCountAndIsNotRepeated(t *testing.T) {
 }
 
 func TestATryThatTheContextEndsDoesNotHideTheFailureBeforeIt(t *testing.T) {
-	b := mustNew[string](t, backoff.Options{Policy: backoff.Policy{Disabled: true}})
+	b := mustNew[string](t, backoff.Options{Policy: backoff.Policy{Initial: 1}})
 	ctx, cancel := context.WithCancel(t.Context())
 	failure := errBroken
 	err := b.Retry(ctx, "a", func(context.Context) error {
@@ -133,6 +135,78 @@ func TestWaitFollowsItsKeyOnEitherFakeClock(t *testing.T) {
 			failAndWait()
 			cancel()
 			expect(t, "after cancel", <-done, context.Canceled)
+		})
+	}
+}
+
+func TestTriesThatWereInFlightTogetherCountAsOneFailure(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, began := mustNew[string](t, backoff.Options{Policy: exact}), time.Now()
+		var callers sync.WaitGroup
+		for caller := range time.Duration(12) {
+			callers.Go(func() {
+				var tries []time.Duration
+				err := b.Retry(t.Context(), "a", func(context.Context) error {
+					if tries = append(tries, time.Since(began)); len(tries) > 3 {
+						return nil
+					}
+					time.Sleep((caller + 1) * time.Millisecond)
+					return errBroken
+				})
+				// Each delay counts from the last of the twelve failures.
+				want := []time.Duration{0, 1012 * time.Millisecond, 3024 * time.Millisecond, 7036 * time.Millisecond}
+				if err != nil || !slices.Equal(tries, want) {
+					t.Errorf("tried at %v and returned %v, want %v", tries, err, want)
+				}
+			})
+		}
+		callers.Wait()
+	})
+}
+
+func TestATryCountsIfItsKeyStartedOverMeanwhile(t *testing.T) {
+	for name, meanwhile := range map[string]func(*backoff.Backoff[string]){
+		"reset":   func(b *backoff.Backoff[string]) { b.Reset("a") },
+		"expired": func(b *backoff.Backoff[string]) { b.Next("a"); time.Sleep(time.Hour) },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			b := mustNew[string](t, backoff.Options{Policy: exact})
+			b.Next("a")
+			var failedAt time.Time
+			_ = b.Retry(t.Context(), "a", func(context.Context) error {
+				if !failedAt.IsZero() {
+					return nil
+				}
+				meanwhile(b)
+				failedAt = time.Now()
+				return errBroken
+			})
+			expect(t, name, time.Since(failedAt), time.Second)
+		})
+	}
+}
+
+func TestRetryNeverSpins(t *testing.T) {
+	for name, tc := range map[string]struct {
+		policy backoff.Policy
+		key    float64
+		want   time.Duration // for four failures
+	}{
+		"Disabled":                  {backoff.Policy{Initial: time.Hour, Disabled: true}, 1, 400 * time.Millisecond},
+		"Disabled, a short Initial": {backoff.Policy{Initial: time.Millisecond, Disabled: true}, 1, 4 * time.Millisecond},
+		"NaN":                       {exact, math.NaN(), 15 * time.Second},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			b, began, tries := mustNew[float64](t, backoff.Options{Policy: tc.policy}), time.Now(), 0
+			err := b.Retry(t.Context(), tc.key, func(context.Context) error {
+				if tries++; tries > 4 {
+					return nil
+				}
+				return errBroken
+			})
+			expect(t, name, err, nil)
+			expect(t, name, time.Since(began), tc.want)
+			expect(t, "Len", b.Len(), 0)
 		})
 	}
 }

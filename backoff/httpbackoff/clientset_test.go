@@ -17,15 +17,14 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/nodekit/nodekit/backoff/httpbackoff"
+	"github.com/nodekit/nodekit/internal/testkit"
 )
 
 func newClient(t *testing.T, hosts *httpbackoff.Hosts, config *rest.Config) *corev1client.CoreV1Client {
 	t.Helper()
 	config.Wrap(hosts.Wrap)
 	client, err := corev1client.NewForConfig(config)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, err)
 	return client
 }
 
@@ -52,7 +51,7 @@ func TestOurWaitOverlapsClientGosOwn(t *testing.T) {
 
 func TestAWatchStreamsWhileItsHostIsBackedOff(t *testing.T) {
 	events := make(chan string)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	local := httptest.NewTestServer(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		for http.NewResponseController(w).Flush() == nil {
 			event, open := <-events
@@ -62,16 +61,13 @@ func TestAWatchStreamsWhileItsHostIsBackedOff(t *testing.T) {
 			_, _ = io.WriteString(w, event)
 		}
 	}))
-	defer server.Close()
 	defer close(events)
 	hosts, _ := frozenHosts(t)
-	watcher, err := newClient(t, hosts, &rest.Config{Host: server.URL}).Pods("a").Watch(t.Context(), metav1.ListOptions{})
-	if err != nil {
-		t.Fatal(err)
-	}
+	watcher, err := newClient(t, hosts, &rest.Config{Host: server, Transport: local.Client().Transport}).Pods("a").Watch(t.Context(), metav1.ListOptions{})
+	testkit.Check(t, err)
 	defer watcher.Stop()
 
-	hosts.UpdateBackoffWithContext(t.Context(), parse(server.URL), nil, http.StatusBadGateway)
+	hosts.UpdateBackoffWithContext(t.Context(), parse(server), nil, http.StatusBadGateway)
 	events <- `{"type":"ADDED","object":{"apiVersion":"v1","kind":"Pod"}}`
 	if event := <-watcher.ResultChan(); event.Type != watch.Added {
 		t.Errorf("got %+v", event)
@@ -79,7 +75,7 @@ func TestAWatchStreamsWhileItsHostIsBackedOff(t *testing.T) {
 }
 
 func TestAnUpgradedConnectionStaysWritable(t *testing.T) {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	local := httptest.NewTestServer(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		conn, _, err := http.NewResponseController(w).Hijack()
 		if err != nil {
 			t.Error(err)
@@ -89,13 +85,10 @@ func TestAnUpgradedConnectionStaysWritable(t *testing.T) {
 		_, _ = io.CopyN(conn, conn, 4)
 		_ = conn.Close()
 	}))
-	defer server.Close()
 	hosts, _ := frozenHosts(t)
-	request := &http.Request{URL: parse(server.URL), Header: http.Header{"Connection": {"Upgrade"}, "Upgrade": {"echo"}}}
-	response, err := hosts.Wrap(nil).RoundTrip(request.WithContext(t.Context()))
-	if err != nil {
-		t.Fatal(err)
-	}
+	request := &http.Request{URL: parse("http://cluster.example"), Header: http.Header{"Connection": {"Upgrade"}, "Upgrade": {"echo"}}}
+	response, err := hosts.Wrap(local.Client().Transport).RoundTrip(request.WithContext(t.Context()))
+	testkit.Check(t, err)
 	defer response.Body.Close()
 	conn, writable := response.Body.(io.ReadWriter)
 	if !writable {
@@ -119,6 +112,9 @@ func TestTheTransportBeneathStaysReachable(t *testing.T) {
 	want := &tls.Config{ServerName: "cluster.example"}
 	if got, err := utilnet.TLSClientConfig(hosts.Wrap(&http.Transport{TLSClientConfig: want})); got != want {
 		t.Errorf("TLS settings: got %v and %v", got, err)
+	}
+	if wrapper, ok := hosts.Wrap(nil).(utilnet.RoundTripperWrapper); !ok || wrapper.WrappedRoundTripper() != http.DefaultTransport {
+		t.Error("a nil transport is not the default one")
 	}
 	beneath := &idleCloser{}
 	if (&http.Client{Transport: hosts.Wrap(beneath)}).CloseIdleConnections(); !beneath.closed {

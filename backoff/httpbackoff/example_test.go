@@ -6,11 +6,13 @@ import (
 	"log"
 	"net/http"
 	"net/url"
-	"strings"
+	"time"
 
 	"k8s.io/client-go/rest"
 
+	"github.com/nodekit/nodekit/backoff"
 	"github.com/nodekit/nodekit/backoff/httpbackoff"
+	"github.com/nodekit/nodekit/clock/clocktest"
 )
 
 func ExampleHosts_Wrap() {
@@ -26,21 +28,13 @@ func ExampleHosts_Wrap() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(get(context.Background(), client, config.Host+"/api/v1/pods"))
-	fmt.Println(hosts.CalculateBackoffWithContext(context.Background(), parse(config.Host)) > 0)
-	// Output:
-	// 503 <nil>
-	// true
+	fmt.Println(call(context.Background(), client, http.MethodGet, config.Host+"/api/v1/pods"))
+	// Output: 503 <nil>
 }
 
-// A client that calls many APIs keeps one that fails, such as an aggregated API
-// whose backend is down, from holding back the others.
-func ExampleOptions_keyByAPIGroup() {
-	hosts, err := httpbackoff.New(httpbackoff.Options{Key: func(u *url.URL) string {
-		_, path, _ := strings.Cut(u.Path, "/apis/") // empty for the core group
-		group, _, _ := strings.Cut(path, "/")
-		return u.Host + "/" + group
-	}})
+// An aggregated API whose backend is down does not hold back the other APIs.
+func ExampleHosts() {
+	hosts, err := httpbackoff.New(httpbackoff.Options{Clock: clocktest.NewFake(time.Now())})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -51,4 +45,20 @@ func ExampleOptions_keyByAPIGroup() {
 	hosts.UpdateBackoffWithContext(ctx, metrics, nil, http.StatusServiceUnavailable)
 	fmt.Println(hosts.CalculateBackoffWithContext(ctx, metrics) > 0, hosts.CalculateBackoffWithContext(ctx, pods) > 0)
 	// Output: true false
+}
+
+// With this Key, any failure delays every request to its host.
+func ExampleOptions_keyByHost() {
+	hosts, err := httpbackoff.New(httpbackoff.Options{
+		Policy: backoff.Policy{Initial: time.Minute},
+		Key:    func(u *url.URL) string { return u.Host },
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	ctx := context.Background()
+	hosts.UpdateBackoffWithContext(ctx, parse("https://files.example/a"), nil, http.StatusInternalServerError)
+	fmt.Println(hosts.CalculateBackoffWithContext(ctx, parse("https://files.example/b")) > 0)
+	// Output: true
 }

@@ -11,21 +11,24 @@ import (
 
 	"github.com/nodekit/nodekit/backoff"
 	"github.com/nodekit/nodekit/backoff/httpbackoff"
+	"github.com/nodekit/nodekit/clock/clocktest"
+	"github.com/nodekit/nodekit/internal/testkit"
 )
 
 const (
-	pods  = "https://cluster.example:6443/api/v1/pods"
-	lease = "/apis/coordination.k8s.io/v1/namespaces/a/leases/b"
+	server = "https://cluster.example:6443"
+	pods   = server + "/api/v1/pods"
+	lease  = "/apis/coordination.k8s.io/v1/namespaces/a/leases/b"
 )
 
 var exact = backoff.Policy{Initial: time.Second, Max: time.Minute, Jitter: backoff.NoJitter}
 
+func TestMain(m *testing.M) { testkit.Main(m) }
+
 func newHosts(t *testing.T, opts httpbackoff.Options) *httpbackoff.Hosts {
 	t.Helper()
 	hosts, err := httpbackoff.New(opts)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, err)
 	return hosts
 }
 
@@ -34,13 +37,23 @@ func exactHosts(t *testing.T) *httpbackoff.Hosts {
 	return newHosts(t, httpbackoff.Options{Policy: exact})
 }
 
+func frozenHosts(t *testing.T) (*httpbackoff.Hosts, *clocktest.Fake) {
+	t.Helper()
+	clk := clocktest.NewFake(time.Now())
+	return newHosts(t, httpbackoff.Options{Policy: exact, Clock: clk}), clk
+}
+
 type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
 func replying(code int, retryAfter ...string) roundTripper {
+	return replyingWith(code, http.Header{"Retry-After": retryAfter})
+}
+
+func replyingWith(code int, header http.Header) roundTripper {
 	return func(*http.Request) (*http.Response, error) {
-		return &http.Response{StatusCode: code, Header: http.Header{"Retry-After": retryAfter}, Body: http.NoBody}, nil
+		return &http.Response{StatusCode: code, Header: header, Body: http.NoBody}, nil
 	}
 }
 
@@ -55,8 +68,8 @@ func taking(d time.Duration, reply roundTripper) roundTripper {
 	}
 }
 
-func get(ctx context.Context, client *http.Client, url string) (int, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+func call(ctx context.Context, client *http.Client, method, url string) (int, error) {
+	request, err := http.NewRequestWithContext(ctx, method, url, nil)
 	if err != nil {
 		return 0, err
 	}
@@ -69,20 +82,24 @@ func get(ctx context.Context, client *http.Client, url string) (int, error) {
 
 // send makes one request through hosts, and returns how long it was held back.
 func send(ctx context.Context, hosts *httpbackoff.Hosts, url string, reply roundTripper) time.Duration {
+	return sendMethod(ctx, hosts, http.MethodGet, url, reply)
+}
+
+func sendMethod(ctx context.Context, hosts *httpbackoff.Hosts, method, url string, reply roundTripper) time.Duration {
 	began, waited := time.Now(), time.Duration(-1)
-	_, _ = get(ctx, &http.Client{Transport: hosts.Wrap(roundTripper(func(r *http.Request) (*http.Response, error) {
+	_, _ = call(ctx, &http.Client{Transport: hosts.Wrap(roundTripper(func(r *http.Request) (*http.Response, error) {
 		waited = time.Since(began)
 		return reply(r)
-	}))}, url)
+	}))}, method, url)
 	return waited
 }
 
 // together makes that many calls at once, and returns their results in order.
-func together(calls int, call func() time.Duration) []time.Duration {
+func together(calls int, wait func() time.Duration) []time.Duration {
 	results := make([]time.Duration, calls)
 	var callers sync.WaitGroup
 	for i := range results {
-		callers.Go(func() { results[i] = call() })
+		callers.Go(func() { results[i] = wait() })
 	}
 	callers.Wait()
 	slices.Sort(results)

@@ -4,8 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
-	"math/rand/v2"
+	"hash/maphash"
 	"net/http"
 	"net/url"
 	"sync/atomic"
@@ -22,7 +21,8 @@ type Options struct {
 	Policy backoff.Policy
 	// Clock tells the time. Default: the real one.
 	Clock clock.Clock
-	// Key says which URLs share a delay. Default: those with one host and port.
+	// Key says which URLs share a delay; any failure then delays all of them.
+	// Default: the failure decides, as the package's comment describes.
 	Key func(*url.URL) string
 	// Exempt selects requests that neither wait nor count, in addition to those
 	// for Leases. Outside Wrap, the request has only a URL and a context.
@@ -30,24 +30,20 @@ type Options struct {
 	Exempt func(*http.Request) bool
 }
 
-// Hosts keeps a delay for each host that is failing. Make one with [New].
+// Hosts keeps a delay for each host, or part of a host, that is failing. Make one with [New].
 type Hosts struct {
-	opts     Options
-	failing  *expiring.Map[key, host]
-	raises   atomic.Uint64 // numbers the failures that raised a delay
-	sleepers atomic.Int64  // in SleepWithContext
+	opts Options // with the defaults filled in
+	seed maphash.Seed
+
+	// Each of these has its own lock, and no two of those are held at once.
+	records  *expiring.Map[key, record]
+	waiting  lines // in Wrap
+	sleeping lines // in SleepWithContext, which is told no URL and so has one line
+
+	serial atomic.Uint64 // numbers the failures
 }
 
-// A host is the state of one key; the zero host is healthy.
-type host struct {
-	failures  int
-	raise     uint64 // the number of the last failure that raised the delay
-	failedAt  expiring.Instant
-	freeAt    expiring.Instant // by the policy
-	notBefore expiring.Instant // by Retry-After
-}
-
-const maxHosts = 100_000
+const maxRecords = 100_000
 
 // New returns Hosts that are all healthy.
 func New(opts Options) (*Hosts, error) {
@@ -56,94 +52,124 @@ func New(opts Options) (*Hosts, error) {
 	}
 	opts.Policy = opts.Policy.WithDefaults(backoff.Policy{})
 	opts.Clock = cmp.Or[clock.Clock](opts.Clock, clock.Real{})
-	expiry := func(s host) expiring.Instant {
-		return max(expiring.Add(s.failedAt, opts.Policy.ResetAfter), s.notBefore)
-	}
-	return &Hosts{opts: opts, failing: expiring.New[key](expiring.Options[host]{
+	return &Hosts{opts: opts, seed: maphash.MakeSeed(), records: expiring.New[key](expiring.Options[record]{
 		Clock:    opts.Clock,
-		Expiry:   expiry,
+		Expiry:   func(r record) expiring.Instant { return r.expiry(&opts.Policy) },
 		Lifetime: opts.Policy.ResetAfter,
-		MaxKeys:  maxHosts,
+		MaxKeys:  maxRecords,
 	})}, nil
 }
 
-// unknownStart stands for the count of raises at a request's start, where we did
-// not see that. Its failure always counts.
-const unknownStart = math.MaxUint64
+func (h *Hosts) ignores(u *url.URL) bool { return u == nil || h.opts.Policy.Disabled || isLease(u) }
 
-// fail records the failure of a request that began after that many raises.
-func (h *Hosts) fail(u *url.URL, raisesAtStart uint64, retryAfter time.Duration) {
-	now := h.failing.Now()
-	h.failing.Update(h.keyOf(u), func(s host) host {
-		if now-s.failedAt > h.opts.Policy.ResetAfter {
-			s.failures = 0
-		}
-		if s.raise <= raisesAtStart {
-			s.failures = min(s.failures, math.MaxInt-1) + 1
-			s.raise, s.failedAt = h.raises.Add(1), now
-			s.freeAt = expiring.Add(now, h.opts.Policy.Delay(s.failures))
-		}
-		if retryAfter > 0 {
-			s.notBefore = max(s.notBefore, expiring.Add(now, retryAfter))
-		}
-		return s
-	})
+func (h *Hosts) hostKey(u *url.URL) key {
+	if h.opts.Key != nil {
+		return key{host: h.opts.Key(u)}
+	}
+	return hostKey(u)
 }
 
-// succeed clears a host's delay. A Retry-After stays, since only a request that is
-// older can succeed before it has passed.
-func (h *Hosts) succeed(u *url.URL) {
-	if _, failing := h.find(u); !failing {
+func (h *Hosts) partKey(host key, r route) key {
+	host.part = maphash.Comparable(h.seed, r) | 1 // never 0, which is the whole host
+	return host
+}
+
+// visitRecords calls visit for each record that applies to a request, the host's first.
+func (h *Hosts) visitRecords(method string, u *url.URL, visit func(key, record)) {
+	if u == nil || h.records.Vacant() { // usually nothing is failing
 		return
 	}
-	now := h.failing.Now()
-	h.failing.Delete(h.keyOf(u), func(s *host) (keep bool) {
-		s.failures, s.freeAt = 0, min(s.freeAt, now)
-		return s.notBefore > now
+	host := h.hostKey(u)
+	hostRecord, found := h.records.Get(host)
+	if !found {
+		return
+	}
+	visit(host, hostRecord)
+	if hostRecord.partsExpiry == 0 {
+		return
+	}
+	r := parseRoute(method, u.Path)
+	for _, part := range [...]key{h.partKey(host, r.wholeAPI()), h.partKey(host, r)} {
+		if partRecord, found := h.records.Get(part); found {
+			visit(part, partRecord)
+		}
+	}
+}
+
+// fail records the failure of a request that began when h.serial was lastSerial.
+func (h *Hosts) fail(method string, u *url.URL, lastSerial uint64, f failure) {
+	policy, host, r := &h.opts.Policy, h.hostKey(u), parseRoute(method, u.Path)
+	a := attempt{lastSerial, h.serial.Add(1), h.records.Now(), f.retryAfter(h.opts.Clock.Now)}
+	raise := func(old record) record { return old.afterFailure(policy, a) }
+
+	scope, suspicious := f.scope(r)
+	if scope == scopeHost || h.opts.Key != nil {
+		h.records.Update(host, raise)
+		return
+	}
+	var suspect uint64
+	if suspicious {
+		suspect = h.partKey(host, r.target()).part
+	}
+	if scope == scopeAPI {
+		r = r.wholeAPI()
+	}
+	partExpiry := h.records.Update(h.partKey(host, r), raise).expiry(policy)
+	h.records.Update(host, func(old record) record { return old.afterPartFailure(policy, a, partExpiry, suspect) })
+}
+
+// succeed clears the delays that apply to a request, and wakes those who wait for them.
+func (h *Hosts) succeed(method string, u *url.URL) {
+	h.visitRecords(method, u, func(k key, r record) {
+		if now := h.records.Now(); !r.isCleared() {
+			h.records.Delete(k, func(r *record) bool { return r.clear(now) })
+		}
 	})
 }
 
-// find spares most requests the key and the lock, since no host is failing.
-func (h *Hosts) find(u *url.URL) (s host, failing bool) {
-	if u == nil || h.failing.Vacant() {
-		return host{}, false
-	}
-	return h.failing.Get(h.keyOf(u))
+// remaining returns how long a request that arrives now is held.
+func (h *Hosts) remaining(method string, u *url.URL) (left time.Duration) {
+	h.visitRecords(method, u, func(_ key, r record) {
+		left = max(left, r.heldUntil(expiring.Never)-h.records.Now())
+	})
+	return left
 }
 
-func (h *Hosts) remaining(u *url.URL) time.Duration {
-	s, failing := h.find(u)
-	if !failing {
-		return 0
-	}
-	return max(max(s.freeAt, s.notBefore)-h.failing.Now(), 0)
-}
-
-// wait holds a request until its host is free.
-func (h *Hosts) wait(ctx context.Context, u *url.URL) error {
-	if h.remaining(u) == 0 {
-		return nil
-	}
-	k, limit := h.keyOf(u), expiring.Add(h.failing.Now(), h.opts.Policy.Max)
-	var free, leave expiring.Instant
-	var delay time.Duration
-	return h.failing.Wait(ctx, k, func(now expiring.Instant, alone bool) expiring.Instant {
-		next := min(free, now) // if the host was cleared
-		if s, failing := h.failing.Get(k); failing {
-			next = max(min(s.freeAt, limit), s.notBefore)
-			delay = max(s.freeAt, s.notBefore) - s.failedAt
-		}
-		if next != free {
-			free, leave = next, next
-			if !alone {
-				leave = expiring.Add(free, stagger(delay))
+// wait holds a request until none of its records does.
+func (h *Hosts) wait(ctx context.Context, method string, u *url.URL) error {
+	limit := expiring.Never
+	for {
+		holder, held := key{}, false
+		h.visitRecords(method, u, func(k key, r record) {
+			if !held && r.heldUntil(limit) > h.records.Now() {
+				holder, held = k, true
 			}
+		})
+		if !held {
+			return nil
 		}
-		return leave
-	})
+		limit = min(limit, expiring.Add(h.records.Now(), h.opts.Policy.Max))
+		if err := h.waitInLine(ctx, holder, limit); err != nil {
+			return err
+		}
+	}
 }
 
-// stagger keeps requests that waited together from arriving together.
-func stagger(delay time.Duration) time.Duration {
-	return 1 + rand.N(1+min(delay/2, time.Second))
+func (h *Hosts) waitInLine(ctx context.Context, k key, limit expiring.Instant) error {
+	place := h.waiting.join(k, h.records.Now())
+	defer h.waiting.leave(k)
+	if err := place.takeTurn(ctx); err != nil {
+		return err
+	}
+	defer place.endTurn()
+
+	var r record
+	err := h.records.Wait(ctx, k, func(expiring.Instant) expiring.Instant {
+		r, _ = h.records.Get(k)
+		return max(r.heldUntil(limit), place.earliestDeparture())
+	})
+	if err == nil {
+		place.depart(h.records.Now(), r.failures > 0)
+	}
+	return err
 }

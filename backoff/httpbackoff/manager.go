@@ -10,39 +10,50 @@ import (
 	"github.com/nodekit/nodekit/internal/expiring"
 )
 
-// UpdateBackoffWithContext records the outcome of a request. It cannot tell when
-// the request began and sees no headers, so each failure raises the delay and
-// Retry-After is left to client-go. [Hosts.Wrap] has neither limit.
+// unknownMethod stands for the method, which client-go does not tell its BackoffManager.
+const unknownMethod = http.MethodGet
+
+// UpdateBackoffWithContext records the outcome of a request. It is told neither when
+// the request began, nor its method, nor the reply's headers. So each failure raises
+// the delay, all methods are alike, and Retry-After is left to client-go.
+// [Hosts.Wrap] has none of these limits.
 func (h *Hosts) UpdateBackoffWithContext(ctx context.Context, u *url.URL, err error, code int) {
 	unanswered := err != nil && code == 0
-	switch failed := unanswered || isFailure(code); {
-	case !failed && h.failing.Vacant(), h.exempts(ctx, u), unanswered && endedByCaller(ctx, err):
-	case failed:
-		h.fail(u, unknownStart, 0)
-	default:
-		h.succeed(u)
+	failed := unanswered || isFailure(code)
+	if !failed && h.records.Vacant() || h.exempts(ctx, u) || unanswered && endedByCaller(ctx, err) {
+		return
+	}
+	if failed {
+		h.fail(unknownMethod, u, unknownStart, failure{code: code})
+	} else {
+		h.succeed(unknownMethod, u)
 	}
 }
 
 // CalculateBackoffWithContext returns how long a request for u must still wait.
 func (h *Hosts) CalculateBackoffWithContext(ctx context.Context, u *url.URL) time.Duration {
-	if left := h.remaining(u); left > 0 && !h.exempts(ctx, u) {
+	if left := h.remaining(unknownMethod, u); left > 0 && !h.exempts(ctx, u) {
 		return left
 	}
 	return 0
 }
 
-// SleepWithContext waits for d or until ctx ends. If others sleep too it waits a
-// little longer, so that they do not all leave at once.
+// SleepWithContext waits for d or until ctx ends. Sleepers that wake together are
+// let out gradually, as the requests in [Hosts.Wrap] are.
 func (h *Hosts) SleepWithContext(ctx context.Context, d time.Duration) {
 	if d <= 0 {
 		return
 	}
-	if h.sleepers.Add(1) > 1 {
-		d = expiring.Add(d, stagger(d))
+	place := h.sleeping.join(key{}, h.records.Now())
+	defer h.sleeping.leave(key{})
+	// If ctx ends there is nothing to report: the request fails on the same context.
+	if clock.Sleep(ctx, h.opts.Clock, d) != nil || place.takeTurn(ctx) != nil {
+		return
 	}
-	defer h.sleepers.Add(-1)
-	_ = clock.Sleep(ctx, h.opts.Clock, d) // the request fails on the same context
+	defer place.endTurn()
+	if h.records.Wait(ctx, key{}, func(expiring.Instant) expiring.Instant { return place.earliestDeparture() }) == nil {
+		place.depart(h.records.Now(), false)
+	}
 }
 
 func (h *Hosts) exempts(ctx context.Context, u *url.URL) bool {

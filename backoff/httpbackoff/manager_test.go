@@ -13,27 +13,32 @@ import (
 
 	"github.com/nodekit/nodekit/backoff"
 	"github.com/nodekit/nodekit/backoff/httpbackoff"
-	"github.com/nodekit/nodekit/clock/clocktest"
+	"github.com/nodekit/nodekit/internal/testkit"
 )
 
-func frozenHosts(t *testing.T) (*httpbackoff.Hosts, *clocktest.Fake) {
-	t.Helper()
-	clk := clocktest.NewFake(time.Now())
-	return newHosts(t, httpbackoff.Options{Policy: exact, Clock: clk}), clk
+func TestUpdatesRaiseTheDelayAsInClientGo(t *testing.T) {
+	for _, codes := range [][]int{{429, 503, 501, 502, 300, 504, 501, 502}, {500, 500, 500, 500, 300, 500, 500, 500}} {
+		hosts, _ := frozenHosts(t)
+		var manager rest.BackoffManagerWithContext = hosts
+		var delays []float64
+		for _, code := range codes {
+			delays = append(delays, manager.CalculateBackoffWithContext(t.Context(), parse(pods)).Seconds())
+			manager.UpdateBackoffWithContext(t.Context(), parse(pods), nil, code)
+		}
+		if want := []float64{0, 1, 2, 4, 8, 0, 1, 2}; !slices.Equal(delays, want) {
+			t.Errorf("got %v, want %v", delays, want)
+		}
+		expectDelay(t, hosts, pods, 4*time.Second)
+	}
 }
 
-func TestUpdatesRaiseTheDelayAsInClientGo(t *testing.T) {
-	hosts, _ := frozenHosts(t)
-	var manager rest.BackoffManagerWithContext = hosts
-	var delays []float64
-	for _, code := range []int{429, 500, 501, 502, 300, 500, 501, 502} {
-		delays = append(delays, manager.CalculateBackoffWithContext(t.Context(), parse(pods)).Seconds())
-		manager.UpdateBackoffWithContext(t.Context(), parse(pods), nil, code)
+func TestWithoutHeadersAFailureOfOneResourceStillDelaysNoOther(t *testing.T) {
+	for path, code := range map[string]int{"/api/v1/namespaces/a/pods/x/eviction": 429, "/api/v1/secrets": 500, "/apis/a.b/v1/c": 503} {
+		hosts, _ := frozenHosts(t)
+		hosts.UpdateBackoffWithContext(t.Context(), parse(server+path), nil, code)
+		expectDelay(t, hosts, server+path, time.Second)
+		expectDelay(t, hosts, pods, 0)
 	}
-	if want := []float64{0, 1, 2, 4, 8, 0, 1, 2}; !slices.Equal(delays, want) {
-		t.Errorf("got %v, want %v", delays, want)
-	}
-	expectDelay(t, hosts, pods, 4*time.Second)
 }
 
 func TestAnErrorCountsUnlessTheCallerCausedIt(t *testing.T) {
@@ -96,9 +101,8 @@ func TestURLsShareADelayByHostAndPort(t *testing.T) {
 }
 
 func TestNewNamesTheBadField(t *testing.T) {
-	if _, err := httpbackoff.New(httpbackoff.Options{Policy: backoff.Policy{Factor: 0.1}}); err == nil || !strings.Contains(err.Error(), "Factor") {
-		t.Errorf("got %v, want an error about Factor", err)
-	}
+	_, err := httpbackoff.New(httpbackoff.Options{Policy: backoff.Policy{Factor: 0.1}})
+	testkit.ErrorContains(t, err, "Factor")
 }
 
 func TestPolicyFromEnv(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 )
 
-// Wrap returns a transport that waits for a request's host and then calls next,
-// once. A nil next is http.DefaultTransport. Pass the method itself to
+// Wrap returns a transport that holds a request while a delay applies to it, and then
+// calls next, once. A nil next is http.DefaultTransport. Pass the method itself to
 // rest.Config.Wrap. The wait counts towards the request's timeout.
 func (h *Hosts) Wrap(next http.RoundTripper) http.RoundTripper {
 	return &transport{h, cmp.Or(next, http.DefaultTransport)}
@@ -23,28 +23,28 @@ type transport struct {
 }
 
 func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
-	h, ctx, u := t.hosts, request.Context(), request.URL
+	h, ctx, method, u := t.hosts, request.Context(), cmp.Or(request.Method, http.MethodGet), request.URL
 	if h.ignores(u) || h.opts.Exempt != nil && h.opts.Exempt(request) {
 		return t.next.RoundTrip(request)
 	}
-	if err := h.wait(ctx, u); err != nil {
+	if err := h.wait(ctx, method, u); err != nil {
 		if request.Body != nil {
 			request.Body.Close() // a RoundTripper must, whatever happens
 		}
 		return nil, waitError{u.Host, err}
 	}
 
-	raises := h.raises.Load()
+	lastSerial := h.serial.Load()
 	response, err := t.next.RoundTrip(request)
 	switch {
 	case err != nil:
 		if !endedByCaller(ctx, err) {
-			h.fail(u, raises, 0)
+			h.fail(method, u, lastSerial, failure{})
 		}
 	case isFailure(response.StatusCode):
-		h.fail(u, raises, h.retryAfter(response.Header))
+		h.fail(method, u, lastSerial, failure{response.StatusCode, response.Header})
 	default:
-		h.succeed(u)
+		h.succeed(method, u)
 	}
 	return response, err
 }

@@ -36,7 +36,8 @@ func TestWhatRaisesAndClearsADelay(t *testing.T) {
 		want time.Duration
 	}{
 		"429":                   {replying(429), 4 * time.Second},
-		"500":                   {replying(500), 4 * time.Second},
+		"504":                   {replying(504), 4 * time.Second},
+		"500, not for the host": {replying(500), 2 * time.Second},
 		"a transport error":     {refused, 4 * time.Second},
 		"101":                   {replying(101), time.Second},
 		"404":                   {replying(404), time.Second},
@@ -82,46 +83,17 @@ func TestRetryAfter(t *testing.T) {
 	}
 }
 
-func TestWaitersDoNotAllLeaveAtOnce(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		hosts := exactHosts(t)
-		for name, wait := range map[string]func() time.Duration{
-			"Wrap": func() time.Duration { return send(t.Context(), hosts, pods, replying(200)) },
-			"SleepWithContext": func() time.Duration {
-				began := time.Now()
-				hosts.SleepWithContext(t.Context(), time.Second)
-				return time.Since(began)
-			},
-		} {
-			hosts.UpdateBackoffWithContext(t.Context(), parse(pods), nil, 200)
-			send(t.Context(), hosts, pods, replying(500))
-			waits := together(200, wait)
-			if waits[0] < time.Second || waits[199] > 1501*time.Millisecond || waits[150]-waits[50] < 100*time.Millisecond {
-				t.Errorf("%s: waited from %v to %v, the middle half from %v to %v", name, waits[0], waits[199], waits[50], waits[150])
-			}
-		}
-	})
-}
-
-func TestAWaiterWaitsOnWhenTheOneBeforeItFails(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		hosts := exactHosts(t)
-		send(t.Context(), hosts, pods, replying(500))
-		if waits := together(2, func() time.Duration { return send(t.Context(), hosts, pods, replying(500)) }); waits[1]-waits[0] < 2*time.Second {
-			t.Errorf("waited %v", waits)
-		}
-	})
-}
-
-func TestOthersFailuresHoldARequestNoLongerThanMax(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		hosts := exactHosts(t)
-		send(t.Context(), hosts, pods, replying(500))
-		waits := together(100, func() time.Duration { return send(t.Context(), hosts, pods, replying(500)) })
-		if longest := waits[99]; longest < time.Minute || longest > 62*time.Second {
-			t.Errorf("the last waited %v", longest)
-		}
-	})
+func TestARetryAfterDateIsReadAgainstTheReplysOwnDate(t *testing.T) {
+	for _, skew := range []time.Duration{-time.Hour, 0, 4 * time.Minute} {
+		synctest.Test(t, func(t *testing.T) {
+			hosts, theirs := exactHosts(t), time.Now().Add(skew).UTC()
+			send(t.Context(), hosts, pods, replyingWith(429, http.Header{
+				"Date":        {theirs.Format(http.TimeFormat)},
+				"Retry-After": {theirs.Add(7 * time.Second).Format(http.TimeFormat)},
+			}))
+			expectDelay(t, hosts, pods, 7*time.Second)
+		})
+	}
 }
 
 func TestAnOlderRequestsSuccessReleasesWaitersButNotBeforeRetryAfter(t *testing.T) {

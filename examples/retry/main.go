@@ -22,12 +22,14 @@ import (
 )
 
 func main() {
-	cli.Main(func(ctx context.Context) error { return run(ctx, os.Stdout) })
+	cli.Main(func(ctx context.Context) error {
+		server := httptest.NewServer(flakyFiles())
+		defer server.Close()
+		return run(ctx, server.Client(), server.URL, os.Stdout)
+	})
 }
 
-func run(ctx context.Context, out io.Writer) error {
-	server := httptest.NewServer(flakyFiles())
-	defer server.Close()
+func run(ctx context.Context, client *http.Client, server string, out io.Writer) error {
 	files, err := backoff.New[string](backoff.Options{Policy: backoff.Policy{Initial: 50 * time.Millisecond, Max: time.Second}})
 	if err != nil {
 		return err
@@ -39,7 +41,7 @@ func run(ctx context.Context, out io.Writer) error {
 	for _, file := range []string{"/flaky", "/limited", "/missing"} {
 		downloads.Go(func() {
 			err := files.Retry(ctx, file, func(ctx context.Context) error {
-				err := download(ctx, server.URL+file)
+				err := download(ctx, client, server+file)
 				if err != nil {
 					report(file, err.Error())
 				}
@@ -57,12 +59,12 @@ func run(ctx context.Context, out io.Writer) error {
 }
 
 // download tells Retry which failures are hopeless and which need a longer wait.
-func download(ctx context.Context, url string) error {
+func download(ctx context.Context, client *http.Client, url string) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return backoff.Permanent(err)
 	}
-	response, err := http.DefaultClient.Do(request)
+	response, err := client.Do(request)
 	if err != nil {
 		return err
 	}

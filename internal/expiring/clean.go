@@ -1,10 +1,9 @@
 package expiring
 
 import (
-	"math/rand/v2"
+	"sync"
+	"sync/atomic"
 	"time"
-
-	"github.com/nodekit/nodekit/internal/index"
 )
 
 const (
@@ -15,86 +14,30 @@ const (
 	minCleaningPeriod = 100 * time.Millisecond
 )
 
-// cleanSometimes is for calls that have no other use for the clock, which would
-// double their cost. Once keys stop changing there may be no other calls.
-func (m *Map[K, V]) cleanSometimes() {
-	if rand.Uint32()%16 == 0 {
-		m.Now()
-	}
+// A cleaner shares out the passes that remove a store's expired entries.
+type cleaner[K comparable, V any] struct {
+	period time.Duration
+	dueAt  atomic.Int64 // the Instant after which the next pass starts
+
+	mu     sync.Mutex // guards cursor; it is taken before a shard's lock
+	cursor int        // the shard that the pass has reached
 }
 
-func (m *Map[K, V]) reached(now Instant) Instant {
-	if now > Instant(m.cleanAt.Load()) {
-		m.clean(now)
-	}
-	return now
-}
+func (c *cleaner[K, V]) isDue(now Instant) bool { return now > Instant(c.dueAt.Load()) }
 
-func (m *Map[K, V]) clean(now Instant) {
-	if !m.cleaning.TryLock() {
+// doShare goes on with the pass, unless another caller is doing so.
+func (c *cleaner[K, V]) doShare(st *store[K, V], now Instant) {
+	if !c.mu.TryLock() {
 		return
 	}
-	defer m.cleaning.Unlock()
-	for work := 0; m.cursor < shardCount; m.cursor++ {
+	defer c.mu.Unlock()
+	for work := 0; c.cursor < shardCount; c.cursor++ {
 		if work >= cleaningShare {
 			return
 		}
-		visited, _ := m.expire(&m.shards[m.cursor], now)
+		visited, _ := st.removeExpired(uint8(c.cursor), now)
 		work += visited
 	}
-	m.cursor = 0
-	m.cleanAt.Store(int64(Add(now, max(m.opts.Lifetime/2, minCleaningPeriod))))
-}
-
-// expire removes what has expired in one shard.
-func (m *Map[K, V]) expire(s *shard[K, V], now Instant) (visited, left int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch held := s.table.Len(); {
-	case s.latest < now:
-		s.table, s.spare = index.Table[K, V]{}, nil
-		m.release(held)
-	case s.earliest < now:
-		visited = held
-		m.release(s.sweep(m.opts.Expiry, now-1, held))
-	}
-	return visited, s.table.Len()
-}
-
-// admit takes the room for one more key, if there is any.
-func (m *Map[K, V]) admit() bool {
-	if m.opts.MaxKeys == 0 {
-		return true
-	}
-	for keys := m.keys.Load(); keys < int64(m.opts.MaxKeys); keys = m.keys.Load() {
-		if m.keys.CompareAndSwap(keys, keys+1) {
-			return true
-		}
-	}
-	return false
-}
-
-func (m *Map[K, V]) release(keys int) {
-	if m.opts.MaxKeys > 0 {
-		m.keys.Add(-int64(keys))
-	}
-}
-
-// evict removes the key that would expire first. If the bound that pointed to it
-// was out of date it only corrects that, and the caller tries again.
-func (m *Map[K, V]) evict() {
-	first, earliest := &m.shards[0], Never
-	for i := range m.shards {
-		s := &m.shards[i]
-		s.mu.Lock()
-		if s.table.Len() > 0 && s.earliest <= earliest {
-			first, earliest = s, s.earliest
-		}
-		s.mu.Unlock()
-	}
-	first.mu.Lock()
-	defer first.mu.Unlock()
-	if m.keys.Load() >= int64(m.opts.MaxKeys) { // else another caller has made room
-		m.release(first.sweep(m.opts.Expiry, earliest, 1))
-	}
+	c.cursor = 0
+	c.dueAt.Store(int64(Add(now, max(c.period, minCleaningPeriod))))
 }

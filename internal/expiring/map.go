@@ -3,39 +3,10 @@
 package expiring
 
 import (
-	"math"
-	"sync"
-	"sync/atomic"
+	"context"
 	"time"
 
 	"github.com/nodekit/nodekit/clock"
-	"github.com/nodekit/nodekit/internal/index"
-)
-
-// An Instant is the time since a Map was made. Reading one costs half as much as
-// reading a time.Time, and storing one a third.
-type Instant = time.Duration
-
-// Never is the last Instant.
-const Never = Instant(math.MaxInt64)
-
-// Add returns a + b, or the nearest value that does not overflow.
-func Add(a, b time.Duration) time.Duration {
-	switch sum := a + b; {
-	case b > 0 && sum < a:
-		return Never
-	case b < 0 && sum > a:
-		return -Never
-	default:
-		return sum
-	}
-}
-
-// With this many shards, cleaning or growing one of a million-key map takes a
-// fraction of a millisecond.
-const (
-	shardBits  = 8
-	shardCount = 1 << shardBits
 )
 
 // Options configure a Map.
@@ -52,113 +23,170 @@ type Options[V any] struct {
 // A Map may hold a value for a while after its expiry, so callers that care
 // check the value that they get.
 type Map[K comparable, V any] struct {
-	opts   Options[V]
-	epoch  time.Time
-	hasher index.Hasher[K]
-	shards *[shardCount]shard[K, V]
-
-	cleanAt  atomic.Int64 // the Instant at which the next pass is due
-	cleaning sync.Mutex
-	cursor   int // the shard that the pass has reached
-
-	keys    atomic.Int64 // counted only under MaxKeys, since all CPUs would contend for it
+	clock   clock.Clock
+	epoch   time.Time
+	store   store[K, V]
+	cleaner cleaner[K, V]
 	waiters waiters[K]
 }
 
 // New returns an empty Map.
 func New[K comparable, V any](opts Options[V]) *Map[K, V] {
-	return &Map[K, V]{opts: opts, epoch: opts.Clock.Now(), hasher: index.NewHasher[K](), shards: new([shardCount]shard[K, V])}
+	return &Map[K, V]{
+		clock:   opts.Clock,
+		epoch:   opts.Clock.Now(),
+		store:   newStore[K](opts.Expiry, opts.MaxKeys),
+		cleaner: cleaner[K, V]{period: opts.Lifetime / 2},
+	}
 }
 
 // Now reads the clock, and does some cleaning if that is due.
 func (m *Map[K, V]) Now() Instant {
-	return m.reached(m.opts.Clock.Since(m.epoch))
+	now := m.clock.Since(m.epoch)
+	if m.cleaner.isDue(now) {
+		m.cleaner.doShare(&m.store, now)
+	}
+	return now
 }
 
 // NowAndAge is Now, and the time since event by the same reading. An event from
 // outside has only wall time, which may have jumped since the Map was made.
 func (m *Map[K, V]) NowAndAge(event time.Time) (now Instant, age time.Duration) {
-	t := m.opts.Clock.Now()
-	return m.reached(t.Sub(m.epoch)), max(t.Sub(event), -Never)
+	t := m.clock.Now()
+	if now = t.Sub(m.epoch); m.cleaner.isDue(now) {
+		m.cleaner.doShare(&m.store, now)
+	}
+	return now, max(t.Sub(event), -Never)
 }
 
 // Get returns key's value, or the zero V and false.
 func (m *Map[K, V]) Get(key K) (value V, ok bool) {
-	hash, s := m.locate(key)
+	hash := m.store.hasher.Hash(key)
+	s := &m.store.shards[shardOf(hash)]
 	s.mu.Lock()
 	entry := s.table.Find(hash, key)
 	if entry != nil {
 		value = entry.Value
 	}
+	clean := entry == nil && s.cleaningTurn() // a caller that finds a value reads the clock itself
 	s.mu.Unlock()
-	if entry == nil {
-		m.cleanSometimes()
+	if clean {
+		m.Now()
 	}
 	return value, entry != nil
 }
 
-// Vacant reports, at no cost, that a Map with MaxKeys holds nothing.
-func (m *Map[K, V]) Vacant() bool { return m.opts.MaxKeys > 0 && m.keys.Load() == 0 }
+// Vacant reports, without a lock, that a Map with MaxKeys holds nothing.
+func (m *Map[K, V]) Vacant() bool { return m.store.bound != nil && m.store.bound.keys.Load() == 0 }
 
 // Update stores and returns what change makes of key's value, or of the zero V.
-// change runs under a lock. At MaxKeys, a new key takes the place of the one
-// that would expire first.
-func (m *Map[K, V]) Update(key K, change func(V) V) V {
-	hash, s := m.locate(key)
+// change runs under a lock, so it must not use the Map. At MaxKeys, a new key takes
+// the place of the one that would expire first.
+//
+// A key that does not equal itself, such as NaN, could never be found or removed,
+// so it is not stored.
+func (m *Map[K, V]) Update(key K, change func(V) V) (value V) {
+	st := &m.store
+	hash := st.hasher.Hash(key)
+	s := &st.shards[shardOf(hash)]
 	s.mu.Lock()
 	entry := s.table.Find(hash, key)
 	for entry == nil {
-		if m.admit() {
+		if !Storable(key) {
+			s.mu.Unlock()
+			return change(value)
+		}
+		if st.bound == nil || st.bound.admit() {
 			entry = s.insert(hash, key)
 			break
 		}
 		s.mu.Unlock()
-		m.evict()
+		st.evict()
 		s.mu.Lock()
 		entry = s.table.Find(hash, key)
 	}
-	value := change(entry.Value)
+	value = change(entry.Value)
 	entry.Value = value
-	s.cover(m.opts.Expiry(value))
+	expiry := st.expiryOf(value)
+	s.widenBounds(expiry)
+	if st.bound != nil {
+		st.noteChanged(shardOf(hash), candidate[K, V]{expiry, entry})
+	}
 	s.mu.Unlock()
 	return value
+}
+
+// Storable reports whether key equals itself. One that has a NaN in it does not.
+func Storable[K comparable](key K) bool {
+	same := key
+	return key == same
 }
 
 // Delete removes key and wakes those who Wait for it. If keep is not nil, it runs
 // under a lock and may save the value, changed or not.
 func (m *Map[K, V]) Delete(key K, keep func(*V) bool) {
-	hash, s := m.locate(key)
+	st := &m.store
+	hash := st.hasher.Hash(key)
+	s := &st.shards[shardOf(hash)]
 	s.mu.Lock()
 	entry := s.table.Find(hash, key)
 	switch {
 	case entry == nil:
 	case keep != nil && keep(&entry.Value):
-		s.cover(m.opts.Expiry(entry.Value))
+		expiry := st.expiryOf(entry.Value)
+		s.widenBounds(expiry)
+		if st.bound != nil {
+			st.noteChanged(shardOf(hash), candidate[K, V]{expiry, entry})
+		}
 	default:
 		s.remove(hash, entry)
-		m.release(1)
+		if st.bound != nil {
+			st.noteRemoved(shardOf(hash), 1)
+		}
 	}
+	clean := s.cleaningTurn()
 	s.mu.Unlock()
 	if entry != nil {
 		m.waiters.wake(key)
 	}
-	m.cleanSometimes()
+	if clean {
+		m.Now()
+	}
 }
 
 // Len removes what has expired and counts the rest.
 func (m *Map[K, V]) Len() (keys int) {
 	now := m.Now()
-	for i := range m.shards {
-		_, left := m.expire(&m.shards[i], now)
+	for i := range shardCount {
+		_, left := m.store.removeExpired(uint8(i), now)
 		keys += left
 	}
-	if m.opts.MaxKeys > 0 {
-		return int(m.keys.Load()) // the sum may count both a key and the one that evicted it
+	if m.store.bound != nil {
+		return int(m.store.bound.keys.Load()) // the sum may count both a key and the one that evicted it
 	}
 	return keys
 }
 
-func (m *Map[K, V]) locate(key K) (uint64, *shard[K, V]) {
-	hash := m.hasher.Hash(key)
-	return hash, &m.shards[hash>>(64-shardBits)]
+// Wait waits for the instant that until returns, or returns the context's error.
+// It calls until again at that instant, and whenever Delete finds key.
+func (m *Map[K, V]) Wait(ctx context.Context, key K, until func(now Instant) Instant) error {
+	deleted := m.waiters.join(key)
+	defer m.waiters.leave(key, deleted)
+	alarm := clock.NewAlarm(m.clock)
+	defer alarm.Stop()
+
+	for ctx.Err() == nil {
+		now := m.Now()
+		at := until(now)
+		if at <= now {
+			return nil
+		}
+		alarm.Set(m.epoch.Add(at))
+		select {
+		case <-alarm.C():
+		case <-deleted:
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err()
 }

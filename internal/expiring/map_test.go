@@ -10,7 +10,10 @@ import (
 
 	"github.com/nodekit/nodekit/clock/clocktest"
 	"github.com/nodekit/nodekit/internal/expiring"
+	"github.com/nodekit/nodekit/internal/testkit"
 )
+
+func TestMain(m *testing.M) { testkit.Main(m) }
 
 // newMap returns a Map whose values are their own expiries.
 func newMap(maxKeys int) (*expiring.Map[int, expiring.Instant], *clocktest.Fake) {
@@ -21,7 +24,7 @@ func newMap(maxKeys int) (*expiring.Map[int, expiring.Instant], *clocktest.Fake)
 }
 
 func TestRandomOperationsAgreeWithAPlainMap(t *testing.T) {
-	for seed, maxKeys := range []int{0, 0, 1, 5, 100} {
+	for seed, maxKeys := range []int{0, 0, 1, 5, 100, 300} {
 		random := rand.New(rand.NewPCG(uint64(seed), 0))
 		m, clk := newMap(maxKeys)
 		model := map[int]expiring.Instant{}
@@ -54,6 +57,37 @@ func makeRoom(model map[int]expiring.Instant, key, maxKeys int) {
 	if _, known := model[key]; !known && maxKeys > 0 && len(model) == maxKeys {
 		first := slices.Min(slices.Collect(maps.Values(model)))
 		maps.DeleteFunc(model, func(_ int, at expiring.Instant) bool { return at == first })
+	}
+}
+
+func TestKeysLeaveAFullMapInOrderOfExpiry(t *testing.T) {
+	const maxKeys = 5000 // so that each shard has many
+	m, _ := newMap(maxKeys)
+	random := rand.New(rand.NewPCG(1, 0))
+	var byExpiry []int
+	for range 4 { // the earlier rounds leave candidates that are out of date
+		byExpiry = random.Perm(maxKeys)
+		for rank, key := range byExpiry {
+			m.Update(key, func(expiring.Instant) expiring.Instant { return time.Hour + expiring.Instant(rank) })
+		}
+	}
+	for rank, key := range byExpiry {
+		_, before := m.Get(key)
+		m.Update(maxKeys+rank, func(expiring.Instant) expiring.Instant { return expiring.Never })
+		if _, after := m.Get(key); !before || after {
+			t.Fatalf("the key of rank %d was held: %v, and still is: %v", rank, before, after)
+		}
+	}
+}
+
+func TestAKeyThatKeepsChangingTakesNoMoreMemory(t *testing.T) {
+	m, _ := newMap(10)
+	before := testkit.LiveHeap()
+	for i := range expiring.Instant(100_000) {
+		m.Update(0, func(expiring.Instant) expiring.Instant { return expiring.Never - i })
+	}
+	if kept := testkit.LiveHeap() - before; kept > 100_000 || m.Len() != 1 {
+		t.Errorf("%d bytes kept for %d keys", kept, m.Len())
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/nodekit/nodekit/backoff"
 	"github.com/nodekit/nodekit/clock/clocktest"
 	"github.com/nodekit/nodekit/internal/bench"
+	"github.com/nodekit/nodekit/internal/testkit"
 )
 
 // Both sides have jitter, and no key expires while a benchmark runs.
@@ -41,20 +43,12 @@ func ours(b *testing.B) map[string]func(string) {
 	return map[string]func(string){
 		"Cycle":               cycle,
 		"CycleWithOneReading": cycle,
-		"CycleWithSeparateRead": func(key string) {
-			keys.Reset(key)
-			for range 4 {
-				keys.Remaining(key)
-				keys.Next(key)
-				keys.Delay(key)
-			}
-		},
-		"Next":           func(key string) { keys.Next(key) },
-		"NextSince":      func(key string) { keys.NextSince(key, exit) },
-		"Delay":          func(key string) { keys.Delay(key) },
-		"Remaining":      func(key string) { keys.Remaining(key) },
-		"RemainingSince": func(key string) { keys.RemainingSince(key, exit) },
-		"RateLimiter":    limiterCycle(keys.RateLimiter()),
+		"Next":                func(key string) { keys.Next(key) },
+		"NextSince":           func(key string) { keys.NextSince(key, exit) },
+		"Delay":               func(key string) { keys.Delay(key) },
+		"Remaining":           func(key string) { keys.Remaining(key) },
+		"RemainingSince":      func(key string) { keys.RemainingSince(key, exit) },
+		"RateLimiter":         limiterCycle(keys.RateLimiter()),
 	}
 }
 
@@ -80,13 +74,12 @@ func theirs(*testing.B) map[string]func(string) {
 				keys.Get(key)
 			}
 		},
-		"CycleWithSeparateRead": cycle,
-		"Next":                  func(key string) { keys.Next(key, time.Now()) },
-		"NextSince":             func(key string) { keys.Next(key, exit) },
-		"Delay":                 func(key string) { keys.Get(key) },
-		"Remaining":             func(key string) { keys.IsInBackOffSinceUpdate(key, time.Now()) },
-		"RemainingSince":        func(key string) { keys.IsInBackOffSince(key, exit) },
-		"RateLimiter":           limiterCycle(workqueue.NewTypedItemExponentialFailureRateLimiter[string](policy.Initial, policy.Max)),
+		"Next":           func(key string) { keys.Next(key, time.Now()) },
+		"NextSince":      func(key string) { keys.Next(key, exit) },
+		"Delay":          func(key string) { keys.Get(key) },
+		"Remaining":      func(key string) { keys.IsInBackOffSinceUpdate(key, time.Now()) },
+		"RemainingSince": func(key string) { keys.IsInBackOffSince(key, exit) },
+		"RateLimiter":    limiterCycle(workqueue.NewTypedItemExponentialFailureRateLimiter[string](policy.Initial, policy.Max)),
 	}
 }
 
@@ -99,24 +92,57 @@ func limiterCycle(limiter workqueue.TypedRateLimiter[string]) func(string) {
 	}
 }
 
+// floor does only what each operation cannot do without: a lookup in a Go map under a
+// lock for each call, and a reading of the monotonic clock where the result depends on
+// the time. It computes no delay, and removes no key.
+func floor(*testing.B) map[string]func(string) {
+	var mu sync.Mutex
+	counts, epoch := map[string]time.Duration{}, time.Now()
+	lookUp := func(key string, add time.Duration) {
+		mu.Lock()
+		counts[key] += add
+		mu.Unlock()
+	}
+	timedLookUp := func(key string) { lookUp(key, time.Since(epoch)) }
+	return map[string]func(string){
+		"Cycle": func(key string) {
+			lookUp(key, 1) // Reset
+			lookUp(key, 1) // Remaining, of a healthy key
+			for range 7 {
+				timedLookUp(key)
+			}
+		},
+		"RateLimiter": func(key string) {
+			for range 5 {
+				lookUp(key, 1)
+			}
+		},
+		"Next": timedLookUp, "Delay": timedLookUp, "Remaining": timedLookUp,
+	}
+}
+
 func BenchmarkBackoff(b *testing.B) {
-	for _, size := range []int{1000, 1_000_000} {
-		keys := podKeys(size)
-		for _, op := range []string{"Cycle", "CycleWithOneReading", "CycleWithSeparateRead", "RateLimiter"} {
-			b.Run(fmt.Sprintf("%s/keys=%d", op, size), func(b *testing.B) {
+	few := podKeys(1000)
+	for _, keys := range [][]string{few, podKeys(1_000_000)} {
+		for _, op := range []string{"Cycle", "RateLimiter"} {
+			b.Run(fmt.Sprintf("%s/keys=%d", op, len(keys)), func(b *testing.B) {
 				bench.OnCPUs(b, func(b *testing.B, cpus int) { b.Helper(); compare(b, op, op, keys, cpus) })
 			})
 		}
-		for _, op := range []string{"Next", "NextSince", "Delay", "Remaining", "RemainingSince"} {
-			b.Run(fmt.Sprintf("%s/keys=%d", op, size), func(b *testing.B) { compare(b, "Next", op, keys, 1) })
-		}
+	}
+	for _, op := range []string{"CycleWithOneReading", "Next", "NextSince", "Delay", "Remaining", "RemainingSince"} {
+		b.Run(fmt.Sprintf("%s/keys=%d", op, len(few)), func(b *testing.B) { compare(b, "Next", op, few, 1) })
 	}
 }
 
 // compare times op on keys that have each been through prepare.
 func compare(b *testing.B, prepare, op string, keys []string, cpus int) {
 	b.Helper()
-	for _, impl := range implementations {
+	sides := implementations
+	if cpus == 1 && floor(b)[op] != nil { // on two CPUs, its one lock is no floor
+		sides = append(slices.Clone(sides), implementation{"floor", floor})
+	}
+	for _, impl := range sides {
 		prepared := sync.OnceValue(func() func(string) {
 			ops := impl.new(b)
 			for _, key := range keys {
@@ -140,18 +166,18 @@ func compare(b *testing.B, prepare, op string, keys []string, cpus int) {
 }
 
 func BenchmarkBackoffMemory(b *testing.B) {
-	for _, size := range []int{1000, 30_000, 1_000_000} {
+	for _, size := range []int{1000, 1_000_000} {
 		keys := podKeys(size)
 		for _, impl := range implementations {
 			b.Run(fmt.Sprintf("keys=%d/impl=%s", size, impl.name), func(b *testing.B) {
-				var held uint64
+				var held int64
 				for b.Loop() {
-					before := liveHeap()
+					before := testkit.LiveHeap()
 					fail := impl.new(b)["Next"]
 					for _, key := range keys {
 						fail(key)
 					}
-					held = liveHeap() - before
+					held = testkit.LiveHeap() - before
 					runtime.KeepAlive(fail)
 				}
 				b.ReportMetric(float64(held)/float64(size), "B/key")
@@ -200,8 +226,9 @@ func BenchmarkBackoffExpiry(b *testing.B) {
 	})
 }
 
+// BenchmarkBackoffEviction times a new key in a Backoff that is full.
 func BenchmarkBackoffEviction(b *testing.B) {
-	for _, bound := range []int{10_000, 100_000} {
+	for _, bound := range []int{1000, 10_000, 100_000} {
 		b.Run(fmt.Sprintf("MaxKeys=%d", bound), func(b *testing.B) {
 			keys, full := podKeys(2*bound), newBackoff(b, backoff.Options{Policy: policy, MaxKeys: bound})
 			for _, key := range keys[bound:] {
@@ -217,9 +244,7 @@ func BenchmarkBackoffEviction(b *testing.B) {
 func newBackoff(b *testing.B, opts backoff.Options) *backoff.Backoff[string] {
 	b.Helper()
 	keys, err := backoff.New[string](opts)
-	if err != nil {
-		b.Fatal(err)
-	}
+	testkit.Check(b, err)
 	return keys
 }
 
@@ -229,11 +254,4 @@ func podKeys(n int) []string {
 		keys[i] = fmt.Sprintf("team-%d/web-7d9f8c6b5-%05x", i%50, i)
 	}
 	return keys
-}
-
-func liveHeap() uint64 {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&stats)
-	return stats.HeapAlloc
 }

@@ -13,35 +13,40 @@ import (
 	"github.com/nodekit/nodekit/internal/bench"
 )
 
-// BenchmarkHTTPBackoff times what client-go does around one request.
+// BenchmarkHTTPBackoff times what client-go does around one request, to one of 1,000 hosts.
 func BenchmarkHTTPBackoff(b *testing.B) {
-	for _, hosts := range []int{1, 1000} {
-		urls := podURLs(hosts + 1)
-		other, urls := urls[0], urls[1:]
-		for _, state := range []struct {
-			name            string
-			code, otherCode int
-		}{
-			{"healthy", http.StatusOK, http.StatusOK},
-			{"healthy-beside-a-failing-one", http.StatusOK, http.StatusBadGateway},
-			{"failing", http.StatusBadGateway, http.StatusOK},
-		} {
-			requests := func(manager rest.BackoffManagerWithContext) func(*testing.B) {
-				return func(b *testing.B) {
-					b.Helper()
-					manager.UpdateBackoffWithContext(b.Context(), other, nil, state.otherCode)
-					for i, ctx := 0, b.Context(); b.Loop(); i++ {
-						u := urls[i%len(urls)]
-						manager.CalculateBackoffWithContext(ctx, u)
-						manager.UpdateBackoffWithContext(ctx, u, nil, state.code)
-					}
+	urls := podURLs(1001)
+	otherHost, urls := urls[0], urls[1:]
+	for _, state := range []struct {
+		name    string
+		code    int
+		prepare func(fail func(*url.URL))
+	}{
+		{"healthy", http.StatusOK, func(func(*url.URL)) {}},
+		{"another-host-fails", http.StatusOK, func(fail func(*url.URL)) { fail(otherHost) }},
+		{"another-resource-fails", http.StatusOK, func(fail func(*url.URL)) {
+			for _, u := range urls {
+				fail(&url.URL{Scheme: u.Scheme, Host: u.Host, Path: "/api/v1/secrets"})
+			}
+		}},
+		{"failing", http.StatusBadGateway, func(func(*url.URL)) {}},
+	} {
+		requests := func(manager rest.BackoffManagerWithContext) func(*testing.B) {
+			return func(b *testing.B) {
+				b.Helper()
+				ctx := b.Context()
+				state.prepare(func(u *url.URL) { manager.UpdateBackoffWithContext(ctx, u, nil, http.StatusInternalServerError) })
+				for i := 0; b.Loop(); i++ {
+					u := urls[i%len(urls)]
+					manager.CalculateBackoffWithContext(ctx, u)
+					manager.UpdateBackoffWithContext(ctx, u, nil, state.code)
 				}
 			}
-			b.Run(fmt.Sprintf("Bookkeeping/hosts=%d/%s", hosts, state.name), func(b *testing.B) {
-				bench.Impl(b, "nodekit", 1, requests(newHosts(b)))
-				bench.Impl(b, "client-go", 1, requests(&rest.URLBackoff{Backoff: flowcontrol.NewBackOff(policy.Initial, policy.Max)}))
-			})
 		}
+		b.Run("Bookkeeping/"+state.name, func(b *testing.B) {
+			bench.Impl(b, "nodekit", 1, requests(newHosts(b)))
+			bench.Impl(b, "client-go", 1, requests(&rest.URLBackoff{Backoff: flowcontrol.NewBackOff(policy.Initial, policy.Max)}))
+		})
 	}
 	b.Run("Wrap", func(b *testing.B) {
 		transport := newHosts(b).Wrap(instantReply{&http.Response{StatusCode: http.StatusOK, Body: http.NoBody}})

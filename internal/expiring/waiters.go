@@ -1,40 +1,13 @@
 package expiring
 
 import (
-	"context"
 	"sync"
 	"sync/atomic"
-
-	"github.com/nodekit/nodekit/clock"
 )
 
-// Wait waits for the instant that until returns, or returns the context's error.
-// It asks again at that instant, and when key is deleted. alone tells until
-// whether this is key's only waiter.
-func (m *Map[K, V]) Wait(ctx context.Context, key K, until func(now Instant, alone bool) Instant) error {
-	deleted := m.waiters.join(key)
-	defer m.waiters.leave(key, deleted)
-	alarm := clock.NewAlarm(m.opts.Clock)
-	defer alarm.Stop()
-
-	for ctx.Err() == nil {
-		now := m.Now()
-		at := until(now, m.waiters.count(key) == 1)
-		if at <= now {
-			return nil
-		}
-		alarm.Set(m.epoch.Add(at))
-		select {
-		case <-alarm.C():
-		case <-deleted:
-		case <-ctx.Done():
-		}
-	}
-	return ctx.Err()
-}
-
+// waiters has a channel for each call of Wait. mu guards byKey.
 type waiters[K comparable] struct {
-	present atomic.Bool // spares Delete the lock
+	present atomic.Bool // byKey is not empty; lets wake skip the lock
 	mu      sync.Mutex
 	byKey   map[K]map[chan struct{}]bool
 }
@@ -65,12 +38,6 @@ func (w *waiters[K]) leave(key K, waiter chan struct{}) {
 		w.byKey = nil // a Go map never shrinks
 		w.present.Store(false)
 	}
-}
-
-func (w *waiters[K]) count(key K) int {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return len(w.byKey[key])
 }
 
 func (w *waiters[K]) wake(key K) {
