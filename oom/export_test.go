@@ -18,7 +18,7 @@ func (o *Observer) Remembered() int {
 		add(pod)
 	}
 	if merger := o.tracker.merger; merger != nil {
-		count += len(merger.kills) + len(merger.ends) + len(merger.blind.unattributed)
+		count += len(merger.kills) + len(merger.ends) + len(merger.log.unattributed)
 	}
 	o.metrics.locked(func() { count += o.metrics.records.Len() })
 	return count

@@ -2,6 +2,8 @@ package oom
 
 import (
 	"fmt"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,7 +13,25 @@ import (
 
 	"github.com/nodekit/nodekit/internal/errlog"
 	"github.com/nodekit/nodekit/internal/feed"
+	"github.com/nodekit/nodekit/internal/health"
 )
+
+// A syncCounter marks the Observer as synced once all its sources are.
+type syncCounter struct {
+	state    *health.State
+	unsynced atomic.Int32
+}
+
+// add counts a source, and returns what that calls when it has synced. All sources
+// are added before any runs.
+func (c *syncCounter) add() (synced func()) {
+	c.unsynced.Add(1)
+	return sync.OnceFunc(func() {
+		if c.unsynced.Add(-1) == 0 {
+			c.state.MarkSynced()
+		}
+	})
+}
 
 // An apiFollower reads Pods and Events for one call of Run or RunFrom.
 type apiFollower struct {
@@ -19,10 +39,9 @@ type apiFollower struct {
 	scope    Scope
 	selector labels.Selector
 	// done is closed when the run is to end, and fail ends it with an error.
-	done <-chan struct{}
-	fail func(error)
-	// expectSync returns what a source calls once it has synced.
-	expectSync func() func()
+	done  <-chan struct{}
+	fail  func(error)
+	syncs *syncCounter
 
 	pods       *feed.Feed
 	events     []*feed.Feed
@@ -132,7 +151,7 @@ func (f *apiFollower) inScope(n *notice) bool {
 // that restarts gives a few.
 func newFeed[T feed.Object, V any](f *apiFollower, source feed.Source[T], handler feed.Handler[T, V]) (follower *feed.Feed) {
 	var logs errlog.Limiter
-	synced, watched := f.expectSync(), false
+	synced, watched := f.syncs.add(), false
 	handler.Health = func(err error) {
 		denied := apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err)
 		if denied && source.Informer == nil {

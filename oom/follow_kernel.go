@@ -133,17 +133,8 @@ func (f *kernelFollower) takeKills(kills []kmsg.Kill) {
 	})
 }
 
-// changeMerger tells the merger something about the log, which may end some waits.
-func (o *Observer) changeMerger(change func(m *merger, now time.Time)) {
-	o.track(func(now time.Time) (found findings) {
-		change(o.tracker.merger, now)
-		o.tracker.merger.settle(stillWaiting, &found)
-		return found
-	})
-}
-
 func (f *kernelFollower) endBacklog() {
-	f.changeMerger(func(m *merger, _ time.Time) { m.readingBacklog = false })
+	f.changeMerger(func(m *merger, _ time.Time) { m.log.readingBacklog = false })
 }
 
 var errOverrun = errors.New("the kernel overwrote part of its log before it was read")
@@ -151,7 +142,7 @@ var errOverrun = errors.New("the kernel overwrote part of its log before it was 
 func (f *kernelFollower) takeOverrun() {
 	f.metrics.countOverrun()
 	f.overrunLogs.Error(f.log(), f.clock.Now(), errOverrun, "OOM observer may have missed kills")
-	f.changeMerger(func(m *merger, now time.Time) { m.blind.overrunAt = now })
+	f.changeMerger(func(m *merger, now time.Time) { m.log.overrunAt = now })
 }
 
 // setErr takes the outcome of a read.
@@ -164,7 +155,7 @@ func (f *kernelFollower) setErr(err error) {
 	} else {
 		return
 	}
-	f.changeMerger(func(m *merger, _ time.Time) { m.blind.unreadable = err != nil })
+	f.changeMerger(func(m *merger, _ time.Time) { m.log.unreadable = err != nil })
 }
 
 // expireWaits ends the waits that have had their time. It sleeps while there are none.

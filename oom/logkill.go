@@ -78,3 +78,17 @@ func (k *logKill) report(record Record, out *findings) {
 		out.records = append(out.records, record)
 	}
 }
+
+func (k *logKill) reportSandbox(out *findings) {
+	if !k.pod.once.sandboxKilled {
+		k.pod.once.sandboxKilled = true
+		k.report(k.pod.sandboxRecord(), out)
+	}
+}
+
+// count adds a kill that gives no record to a counter, unless it is history.
+func (k *logKill) count(counter *int) {
+	if k.news {
+		*counter++
+	}
+}

@@ -163,6 +163,15 @@ func (o *Observer) track(step func(now time.Time) findings) {
 	}
 }
 
+// changeMerger tells the merger something about the sources, which may end some waits.
+func (o *Observer) changeMerger(change func(m *merger, now time.Time)) {
+	o.track(func(now time.Time) (found findings) {
+		change(o.tracker.merger, now)
+		o.tracker.merger.settle(stillWaiting, &found)
+		return found
+	})
+}
+
 var errFull = errors.New("too many records are waiting to be read")
 
 func (o *Observer) publish(record *Record, now time.Time) {

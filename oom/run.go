@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -110,7 +109,8 @@ func (o *Observer) follow(ctx context.Context, scope Scope, connect func(*apiFol
 			stop()
 		}
 	}
-	api := &apiFollower{Observer: o, scope: scope, done: ctx.Done(), fail: fail, expectSync: o.syncCounter(), podsListed: make(chan struct{})}
+	syncs := &syncCounter{state: &o.state}
+	api := &apiFollower{Observer: o, scope: scope, done: ctx.Done(), fail: fail, syncs: syncs, podsListed: make(chan struct{})}
 	var err error
 	if api.selector, err = scope.parse(); err == nil {
 		err = connect(api)
@@ -132,7 +132,7 @@ func (o *Observer) follow(ctx context.Context, scope Scope, connect func(*apiFol
 		sources, runs = append(sources, f), append(runs, f.Run)
 	}
 	if o.kernel != nil {
-		kernel := &kernelFollower{Observer: o, pods: api.pods, synced: api.expectSync()}
+		kernel := &kernelFollower{Observer: o, pods: api.pods, synced: syncs.add()}
 		sources, runs = append(sources, kernel), append(runs, kernel.follow)
 		defer kernel.flush()
 	}
@@ -143,18 +143,4 @@ func (o *Observer) follow(ctx context.Context, scope Scope, connect func(*apiFol
 	}
 	running.Wait()
 	return firstErr
-}
-
-// syncCounter returns a function that each source calls before any runs. The Observer
-// has synced once every source has called the function that it got from that.
-func (o *Observer) syncCounter() func() func() {
-	var unsynced atomic.Int32
-	return func() func() {
-		unsynced.Add(1)
-		return sync.OnceFunc(func() {
-			if unsynced.Add(-1) == 0 {
-				o.state.MarkSynced()
-			}
-		})
-	}
 }

@@ -29,7 +29,7 @@ func newTracker(since, now time.Time, withLog bool) *tracker {
 func (t *tracker) start(now time.Time) {
 	t.horizon.start, t.horizon.ownStart = now, true
 	if t.merger != nil {
-		t.merger.readingBacklog = true
+		t.merger.log.readingBacklog = true
 	}
 }
 
@@ -80,16 +80,17 @@ func statusRecord(pod *podState, k statusKill, memory memory) Record {
 
 // reportStatusKill reports a kill that is new in a status, or leaves it to the merger.
 func (t *tracker) reportStatusKill(pod *podState, record Record, containerID string, how arrival, now time.Time, out *findings) {
-	news := t.horizon.isNews(how, record.Time, now)
+	if !t.horizon.isNews(how, record.Time, now) {
+		return
+	}
 	record.Time = firstKnown(record.Time, now)
 	var inst *instance
 	if t.merger != nil {
 		inst = pod.log.find(containerID)
 	}
-	switch {
-	case inst != nil && news:
+	if inst != nil {
 		t.merger.addEnd(heldEnd{record, inst, now, how != updated && record.Time.Before(t.horizon.start)}, out)
-	case inst == nil && news:
+	} else {
 		out.records = append(out.records, record)
 	}
 }
@@ -106,7 +107,8 @@ func reportEviction(pod *podState, offenders []offender, at time.Time, out *find
 func (t *tracker) releasePod(key podKey, leftScope bool, now time.Time) {
 	t.pods.age(now)
 	if pod := t.pods.release(key); pod != nil && pod.log != nil {
-		if pod.log.deleted = true; leftScope {
+		isMirror := string(pod.uid) != key.id // the kubelet makes a new one, and the statuses go on
+		if pod.log.deleted = !isMirror; leftScope {
 			pod.log.leftScopeAt = now
 		}
 	}

@@ -71,7 +71,7 @@ func (d *Device) Read(buffer []byte) (int, error) {
 	if r, ok := parseRecord(line); ok && d.waited {
 		d.sawNew(r.stamp, d.uptime())
 	} else if ok {
-		d.sawOld(r.stamp)
+		d.saw(r.stamp)
 	}
 	return d.n, nil
 }
@@ -81,7 +81,7 @@ func (d *Device) tryRead(fd uintptr) bool {
 	if d.n, d.err = unix.Read(int(fd), d.buffer); !errors.Is(d.err, unix.EAGAIN) {
 		return true
 	}
-	d.waited = true
+	d.waited, d.live = true, true
 	d.onIdle()
 	return false
 }

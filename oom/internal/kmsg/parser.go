@@ -205,8 +205,10 @@ func (p *Parser) takeGroup(kills []Kill, r record) []Kill {
 // readSummary sets the cgroups, if the summary is about this victim.
 func (k *Kill) readSummary(summary []byte) {
 	if text, ok := bytes.CutPrefix(summary, []byte(oldSummaryPrefix)); ok {
-		victim, limit, _ := bytes.Cut(text, []byte(oldSummaryMiddle))
-		k.Cgroup, k.LimitCgroup = unescape(victim), unescape(limit)
+		// A process can be named "Task in /x", but the middle is too long for a name.
+		if victim, limit, ok := bytes.Cut(text, []byte(oldSummaryMiddle)); ok {
+			k.Cgroup, k.LimitCgroup = unescape(victim), unescape(limit)
+		}
 		return
 	}
 	// Only the name can imitate a field. It comes after the cgroups and before the PID.

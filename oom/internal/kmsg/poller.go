@@ -62,7 +62,7 @@ func NewPoller(system System, every time.Duration) (*Poller, error) {
 	if _, _, err := p.readLog(); err != nil {
 		return nil, err
 	}
-	p.ticker = time.NewTicker(every)
+	p.ticker, p.live = time.NewTicker(every), true
 	return p, nil
 }
 
@@ -140,19 +140,17 @@ func (p *Poller) readLog() (victims int64, wrapped bool, err error) {
 	if err != nil {
 		return 0, false, fmt.Errorf("reading the kernel's log through syslog(2): %w", err)
 	}
-	backlog := p.ticker == nil
 	_, rest, found := bytes.Cut(log, p.tail)
 	if wrapped = !found; wrapped {
 		rest = log
 	}
 	var last, lastVictim time.Duration
+	hasStamps := len(rest) == 0
 	for len(rest) > 0 {
 		var r record
 		var ok bool
-		if r, rest, ok = cutSyslogRecord(rest); !ok {
-			return 0, false, errNoStamps
-		}
-		if wrapped && r.stamp <= p.lastStamp {
+		r, rest, ok = cutSyslogRecord(rest)
+		if hasStamps = hasStamps || ok; !ok || wrapped && r.stamp <= p.lastStamp {
 			continue
 		}
 		if r.priority < firstUserPriority && namesVictim(r.text) {
@@ -161,12 +159,15 @@ func (p *Poller) readLog() (victims int64, wrapped bool, err error) {
 		p.sequence++
 		p.unread, last = appendRecord(p.unread, r, p.sequence), max(last, r.stamp)
 	}
+	if !hasStamps {
+		return 0, false, errNoStamps
+	}
 	p.tail, p.lastStamp = bytes.Clone(log[max(len(log)-tailSize, 0):]), max(p.lastStamp, last)
 	// Other lines may be old, since we read only after a kill.
-	if victims > 0 && !backlog {
+	if victims > 0 && p.live {
 		p.sawNew(lastVictim, p.polledAt)
 	} else {
-		p.sawOld(last)
+		p.saw(last)
 	}
 	return victims, wrapped, nil
 }

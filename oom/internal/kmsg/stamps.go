@@ -6,7 +6,7 @@ import (
 )
 
 // lateness is how long we expect a record to take from its stamp to our read.
-const lateness = 250 * time.Millisecond
+const lateness = 500 * time.Millisecond
 
 // A stampClock turns the stamps of records into wall times.
 //
@@ -16,6 +16,7 @@ const lateness = 250 * time.Millisecond
 type stampClock struct {
 	uptime   func() time.Duration // the closest clock that we can read
 	openedAt time.Duration        // on that clock
+	live     bool                 // the backlog has been read
 	drift    atomic.Int64         // what to add to a stamp to get that clock's time
 }
 
@@ -34,10 +35,15 @@ func (c *stampClock) sawNew(stamp, absentAt time.Duration) {
 	}
 }
 
-// sawOld takes a record that may be of any age. If it seems to come from the future,
-// it is dated to the opening of the log, so that it stays history.
-func (c *stampClock) sawOld(stamp time.Duration) {
-	if stamp+time.Duration(c.drift.Load()) > c.uptime() {
-		c.drift.Store(int64(c.openedAt - stamp))
+// saw takes a record that may be of any age, but cannot come from the future. In the
+// backlog such a record is dated to the opening of the log, so that it stays history.
+func (c *stampClock) saw(stamp time.Duration) {
+	latest := c.uptime()
+	if stamp+time.Duration(c.drift.Load()) <= latest {
+		return
 	}
+	if !c.live {
+		latest = c.openedAt
+	}
+	c.drift.Store(int64(latest - stamp))
 }
