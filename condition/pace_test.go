@@ -158,3 +158,40 @@ func TestANegativeOrEndlessHeartbeatNeverBeats(t *testing.T) {
 		})
 	}
 }
+
+func TestAChangeOfStatusGoesAtOnceHoweverMessagesChurn(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.run()
+		others, status := manyTypes(7), no
+		for tick := range 1000 {
+			// The others change in turn, so that together they want more than one write a second.
+			if tick%6 == 0 {
+				r.put(condition.Condition{Type: others[tick/6%7], Status: no, Message: strconv.Itoa(tick)})
+			}
+			if tick > 100 && tick%53 == 0 {
+				status = flip(tick / 53)
+			}
+			r.put(condition.Condition{Type: disk, Status: status, Message: strconv.Itoa(tick)})
+			r.wantStored(disk, status)
+			synctest.Sleep(100 * time.Millisecond)
+		}
+		wantTotalRate(r.t, r.server.writes())
+	})
+}
+
+func TestAStatusAndAMessageThatBothKeepChangingStayUnder750WritesAnHour(t *testing.T) {
+	for _, flipEvery := range []int{1, 4, 6, 11, 3600} {
+		inBubble(t, condition.Options{}, func(r *rig) {
+			r.run()
+			for second := range 3600 {
+				r.check(r.Set(condition.Condition{Type: disk, Status: flip(second / flipEvery), Message: strconv.Itoa(second)}))
+				synctest.Sleep(time.Second)
+			}
+			if n := len(r.server.sent()); n < 715 || n > 726 {
+				r.t.Errorf("a flip every %d s: %d writes", flipEvery, n)
+			}
+			synctest.Sleep(20 * time.Second)
+			equal(r.t, "the last message", r.server.stored(disk).Message, "3599")
+		})
+	}
+}

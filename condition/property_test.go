@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"strconv"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -13,34 +14,36 @@ import (
 
 	"github.com/nodekit/nodekit/clock/clocktest"
 	"github.com/nodekit/nodekit/condition"
+	"github.com/nodekit/nodekit/internal/testkit"
 )
 
 func TestWhateverHappensTheNodeEndsUpAsWantedWithinTheLimits(t *testing.T) {
-	for seed := range uint64(60) {
+	for seed := range uint64(100) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			m := &model{random: rand.New(rand.NewPCG(seed, 0)), types: map[corev1.NodeConditionType]*modelType{}}
 			// Without a heartbeat, which would hide a change that the Manager forgot.
 			inBubble(t, condition.Options{Heartbeat: -1}, func(r *rig) {
-				random := rand.New(rand.NewPCG(seed, 0))
-				wanted := map[corev1.NodeConditionType]condition.Condition{}
+				m.rig = r
 				r.run()
 				for range 150 {
-					if random.IntN(2) == 0 {
-						useAtRandom(r, random, wanted)
+					if m.random.IntN(2) == 0 {
+						m.use()
 					} else {
-						disturbAtRandom(r.server, random)
+						m.disturb()
 					}
-					synctest.Sleep(time.Duration(random.IntN(3)) * time.Duration(random.IntN(2000)) * time.Millisecond)
+					synctest.Sleep(time.Duration(m.random.IntN(3)) * time.Duration(m.random.IntN(2000)) * time.Millisecond)
 				}
+				// First all is mended but one type's refusal, which must hold up no other.
 				heal(r.server)
-				synctest.Sleep(10 * time.Minute)
+				r.server.admit(deny(errDenied, "T0"))
+				synctest.Sleep(20 * time.Minute)
+				m.wantAllBut("T0")
+				r.server.admit(nil)
+				synctest.Sleep(5 * time.Minute)
+				m.wantAllBut("")
 
 				r.check(r.Err())
 				equal(r.t, "Ready", r.server.stored(corev1.NodeReady), ready)
-				equal(r.t, "conditions", len(r.server.conditions()), len(wanted)+1)
-				for typ, want := range wanted {
-					got := r.server.stored(typ)
-					equal(r.t, "stored", fmt.Sprint(got.Status, got.Message, got.LastTransitionTime.Unix()), fmt.Sprint(want.Status, want.Message, want.Since.Unix()))
-				}
 				wantTotalRate(r.t, r.server.writes())
 				equal(r.t, "requests in flight", r.server.maxInFlight, 1)
 
@@ -48,51 +51,118 @@ func TestWhateverHappensTheNodeEndsUpAsWantedWithinTheLimits(t *testing.T) {
 				synctest.Sleep(time.Hour)
 				r.check(r.stop())
 				equal(r.t, "patches once settled", len(r.server.sent()), settled)
+				for line := range strings.Lines(r.heard.String()) {
+					_, change, _ := strings.Cut(strings.TrimSpace(line), " ")
+					if old, cur, _ := strings.Cut(change, ">"); old == cur {
+						r.t.Errorf("heard %q", line)
+					}
+				}
 			})
 		})
 	}
 }
 
-func randomType(random *rand.Rand) corev1.NodeConditionType {
-	return corev1.NodeConditionType("T" + strconv.Itoa(random.IntN(3)))
+// A model calls the Manager at random, and knows what the Node must end up with.
+type model struct {
+	*rig
+	random *rand.Rand
+	types  map[corev1.NodeConditionType]*modelType // those that are managed
 }
 
-// useAtRandom calls the Manager, and keeps wanted as a model of it.
-func useAtRandom(r *rig, random *rand.Rand, wanted map[corev1.NodeConditionType]condition.Condition) {
-	typ := randomType(random)
-	switch random.IntN(6) {
-	case 0:
-		r.remove(typ)
-		delete(wanted, typ)
-	case 1:
-		_ = r.flush(time.Second) // the server may be down
+type modelType struct {
+	condition.Condition      // without a Status if it is removed or adopted
+	adopted             bool // it must have some status
+	checked             bool
+	sinceIsOurs         bool // otherwise the Node may have had that status already
+}
+
+func (m *model) randomType() corev1.NodeConditionType {
+	return corev1.NodeConditionType("T" + strconv.Itoa(m.random.IntN(4)))
+}
+
+func (m *model) use() {
+	typ := m.randomType()
+	was := m.types[typ]
+	c := condition.Condition{Type: typ, Status: flip(m.random.IntN(2)), Message: strconv.Itoa(m.random.IntN(2))}
+	switch choice := m.random.IntN(12); {
+	case choice < 2:
+		m.remove(typ)
+		m.types[typ] = &modelType{Type: typ}
+	case choice < 4:
+		m.flushAndVerify()
+	case choice == 4:
+		m.check(m.Release(typ))
+		delete(m.types, typ)
+	case was != nil && was.checked:
+		testkit.ErrorContains(m.t, m.Set(c), "has a check")
+	case choice == 5 && was == nil:
+		m.check(m.Adopt(c))
+		m.types[typ] = &modelType{Type: typ, adopted: true}
+	case choice == 6:
+		m.addCheck(condition.Check{Type: typ, Healthy: c.Status, Probe: returns(nil), Every: 10 * time.Minute})
+		m.types[typ] = &modelType{Type: typ, Status: c.Status, checked: true}
 	default:
-		c := condition.Condition{Type: typ, Status: flip(random.IntN(2)), Message: strconv.Itoa(random.IntN(2))}
-		r.put(c)
-		if c.Since = time.Now(); c.Status == wanted[typ].Status {
-			c.Since = wanted[typ].Since
+		m.put(c)
+		c.Since = time.Now()
+		next := &modelType{Condition: c, sinceIsOurs: was != nil && !was.adopted}
+		if was != nil && was.Status == c.Status {
+			next.Since, next.sinceIsOurs = was.Since, was.sinceIsOurs
 		}
-		wanted[typ] = c
+		m.types[typ] = next
 	}
 }
 
-func disturbAtRandom(s *server, random *rand.Rand) {
-	switch random.IntN(12) {
+// flushAndVerify checks that a change is on the Node if Flush says that it is stored.
+func (m *model) flushAndVerify() {
+	const typ = "Flushed" // nobody else writes it, though admission may strip it
+	message := strconv.Itoa(m.random.Int())
+	m.put(condition.Condition{Type: typ, Status: yes, Message: message})
+	if m.flush(5*time.Second) == nil { // the server may be down
+		equal(m.t, "after Flush", m.server.stored(typ).Message, message)
+	}
+}
+
+func (m *model) wantAllBut(refused corev1.NodeConditionType) {
+	for typ, want := range m.types {
+		stored := m.server.stored(typ)
+		got, _ := m.Get(typ)
+		switch {
+		case typ == refused:
+			continue
+		case want.adopted && stored.Status != "":
+			want = &modelType{Status: got.Status, Message: got.Message}
+		case want.adopted:
+			m.t.Errorf("%s was adopted, and is missing", typ)
+		case want.sinceIsOurs:
+			equal(m.t, "Since", got.Since, want.Since)
+		}
+		equal(m.t, string(typ), fmt.Sprint(stored.Status, stored.Message), fmt.Sprint(want.Status, want.Message))
+		equal(m.t, "transition time", stored.LastTransitionTime.Unix(), got.Since.Unix())
+	}
+}
+
+func (m *model) disturb() {
+	s := m.server
+	switch m.random.IntN(15) {
 	case 0:
-		s.erase(randomType(random))
+		s.erase(m.randomType())
 	case 1:
-		s.overwrite(randomType(random), func(c *corev1.NodeCondition) { c.Status = unknown })
+		s.overwrite(m.randomType(), func(c *corev1.NodeCondition) { c.Status = unknown })
 	case 2:
-		s.deleteNode()
+		s.put(m.randomType(), flip(m.random.IntN(2)))
 	case 3:
-		s.create(ready)
+		s.deleteNode()
 	case 4:
-		s.inject([]fault{hang, storeThenHang, failWith(errInternal), s.slow(time.Second)}[random.IntN(4)])
+		s.create(ready)
 	case 5:
-		s.breakWatch([]error{nil, errInternal, errForbidden}[random.IntN(3)])
+		s.inject([]fault{hang, storeThenHang, failWith(errInternal), failWith(errForbidden), s.slow(time.Second)}[m.random.IntN(5)])
 	case 6:
+		s.breakWatch([]error{nil, errInternal, errForbidden}[m.random.IntN(3)])
+	case 7:
+		s.admit([]rule{deny(errDenied, m.randomType(), m.randomType()), strip(m.randomType()), strip("Flushed"), nil}[m.random.IntN(4)])
+	case 8:
 		s.lag(true)
-	case 7, 8:
+	case 9, 10:
 		s.deliverOne()
 	default:
 		heal(s)

@@ -39,6 +39,7 @@ type server struct {
 	backlog  []watch.Event
 	fault    fault
 	watchErr error
+	rule     rule
 
 	patches               []sentPatch
 	watches               []time.Time
@@ -74,6 +75,37 @@ func (s *server) slow(d time.Duration) fault {
 		return err
 	}
 }
+
+// A rule is admission: it refuses a patch, or changes its result.
+type rule func(old, patched *corev1.Node) error
+
+var errDenied = apierrors.NewInvalid(corev1.SchemeGroupVersion.WithKind("Node").GroupKind(), nodeName, nil)
+
+// deny refuses with err every patch that changes one of the types.
+func deny(err error, types ...corev1.NodeConditionType) rule {
+	return func(old, patched *corev1.Node) error {
+		for _, typ := range types {
+			if find(old.Status.Conditions, typ) != find(patched.Status.Conditions, typ) {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+// strip takes a type out of the result of every patch.
+func strip(typ corev1.NodeConditionType) rule {
+	return func(_, patched *corev1.Node) error {
+		patched.Status.Conditions = without(patched.Status.Conditions, typ)
+		return nil
+	}
+}
+
+func without(all []corev1.NodeCondition, typ corev1.NodeConditionType) []corev1.NodeCondition {
+	return slices.DeleteFunc(all, func(c corev1.NodeCondition) bool { return c.Type == typ })
+}
+
+func (s *server) admit(r rule) { s.locked(func() { s.rule = r }) }
 
 func (s *server) locked(f func()) {
 	s.mu.Lock()
@@ -113,6 +145,11 @@ func (s *server) merge(patch []byte) (*corev1.Node, error) {
 	node := new(corev1.Node)
 	if err := json.Unmarshal(after, node); err != nil {
 		return nil, err
+	}
+	if s.rule != nil {
+		if err := s.rule(s.node, node); err != nil {
+			return nil, err
+		}
 	}
 	if !slices.Equal(node.Status.Conditions, s.node.Status.Conditions) {
 		s.publish(watch.Modified, node)
@@ -217,8 +254,20 @@ func (s *server) overwrite(typ corev1.NodeConditionType, change func(*corev1.Nod
 
 func (s *server) erase(typ corev1.NodeConditionType) {
 	s.edit(func(all []corev1.NodeCondition) []corev1.NodeCondition {
-		return slices.DeleteFunc(all, func(c corev1.NodeCondition) bool { return c.Type == typ })
+		return without(all, typ)
 	})
+}
+
+// put sets a condition as another writer would.
+func (s *server) put(typ corev1.NodeConditionType, status corev1.ConditionStatus) {
+	s.edit(func(all []corev1.NodeCondition) []corev1.NodeCondition {
+		return append(without(all, typ), left(typ, status))
+	})
+}
+
+// left returns a condition that another process has written.
+func left(typ corev1.NodeConditionType, status corev1.ConditionStatus) corev1.NodeCondition {
+	return corev1.NodeCondition{Type: typ, Status: status, Reason: "Theirs", Message: "from before", LastTransitionTime: longAgo}
 }
 
 func (s *server) conditions() (all []corev1.NodeCondition) {

@@ -2,7 +2,6 @@ package condition_test
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -232,8 +231,8 @@ func TestARestartAdoptsTheTransitionTimeIfTheStatusMatches(t *testing.T) {
 
 func TestOtherConditionsKeepTheirContentAndOrder(t *testing.T) {
 	inBubble(t, condition.Options{}, func(r *rig) {
-		left := corev1.NodeCondition{Type: "LeftByAnEarlierProcess", Status: yes, Message: "broken"}
-		r.server.create(corev1.NodeCondition{Type: network, Status: no}, ready, corev1.NodeCondition{Type: disk, Status: no}, left)
+		other := left("LeftByAnEarlierProcess", yes)
+		r.server.create(corev1.NodeCondition{Type: network, Status: no}, ready, corev1.NodeCondition{Type: disk, Status: no}, other)
 		r.run()
 		synctest.Sleep(time.Hour)
 		equal(r.t, "patches with nothing set", len(r.server.sent()), 0)
@@ -242,52 +241,9 @@ func TestOtherConditionsKeepTheirContentAndOrder(t *testing.T) {
 		r.set(network, yes)
 		synctest.Sleep(time.Hour)
 		got := r.server.conditions()
-		if len(got) != 4 || got[0].Type != network || got[1] != ready || got[2].Type != disk || got[3] != left {
+		if len(got) != 4 || got[0].Type != network || got[1] != ready || got[2].Type != disk || got[3] != other {
 			r.t.Errorf("the Node has %+v", got)
 		}
-	})
-}
-
-func TestRemoveTakesATypeOffTheNodeWhoeverSetIt(t *testing.T) {
-	inBubble(t, condition.Options{}, func(r *rig) {
-		r.server.create(ready, corev1.NodeCondition{Type: "Early", Status: yes}, corev1.NodeCondition{Type: "Late", Status: yes})
-		r.remove("Early")
-		r.run()
-		r.wantStored("Early", "")
-		r.remove("Late")
-		r.wantStored("Late", "")
-		r.set(disk, yes)
-		r.remove(disk)
-		if _, ok := r.Get(disk); ok || len(r.List()) > 0 {
-			r.t.Errorf("List: %v", r.List())
-		}
-		for range 60 {
-			r.remove(disk)
-			r.remove("NeverThere")
-			synctest.Sleep(time.Minute)
-		}
-		r.wantWrites(5)
-		if got := r.server.conditions(); len(got) != 1 || got[0] != ready {
-			r.t.Errorf("the Node has %+v", got)
-		}
-
-		r.check(r.Release(disk))
-		r.server.create(corev1.NodeCondition{Type: disk, Status: no})
-		synctest.Sleep(time.Hour)
-		r.wantStored(disk, no) // it is someone else's now
-	})
-}
-
-func TestRemoveDoesNotTrustAWatchThatLags(t *testing.T) {
-	inBubble(t, condition.Options{}, func(r *rig) {
-		r.run()
-		r.set(disk, yes)
-		r.server.lag(true)
-		r.server.edit(func(all []corev1.NodeCondition) []corev1.NodeCondition {
-			return append(all, corev1.NodeCondition{Type: network, Status: yes})
-		})
-		r.remove(network)
-		r.wantStored(network, "")
 	})
 }
 
@@ -301,41 +257,43 @@ func TestAStatusThatWasSeenToChangeAdoptsNoTransitionTime(t *testing.T) {
 	})
 }
 
-func TestATTLTurnsASilentConditionToUnknown(t *testing.T) {
-	inBubble(t, condition.Options{Heartbeat: -1}, func(r *rig) {
+func TestTheTypesOfNodeProblemDetectorsUsersAreAccepted(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
 		r.run()
-		healthy := condition.Condition{Type: disk, Status: no, Reason: "Fine", TTL: time.Minute}
-		for range 3 {
-			r.put(healthy)
-			synctest.Sleep(time.Minute - 1)
-			r.wantStored(disk, no)
+		for _, typ := range []corev1.NodeConditionType{"GPU Unhealthy", "NVLink:0", `a"b`, "a/b/c", "磁盘", corev1.NodeConditionType(strings.Repeat("a", 317))} {
+			r.set(typ, yes)
+			r.check(r.flush(time.Minute))
+			r.wantStored(typ, yes)
+			equal(r.t, "status metric", r.metric("status", fmt.Sprintf("type=%q", typ)), 1)
 		}
-		synctest.Sleep(1)
-		r.wantStored(disk, unknown)
-		equal(r.t, "reason", r.server.stored(disk).Reason, "TTLExpired")
-		equal(r.t, "since", r.server.stored(disk).LastTransitionTime.Unix(), time.Now().Unix())
-		synctest.Sleep(time.Hour)
-		r.wantWrites(2)
-
-		r.put(healthy)
-		equal(r.t, "reason", r.server.stored(disk).Reason, "Fine")
-		equal(r.t, "heard", r.heard.String(), "DiskFailing >False\nDiskFailing False>Unknown\nDiskFailing Unknown>False\n")
 	})
 }
 
-func TestTheLatestTTLCounts(t *testing.T) {
-	for _, c := range []struct {
-		ttl  time.Duration
-		want corev1.ConditionStatus
-	}{{time.Second, unknown}, {0, no}, {math.MaxInt64, no}} {
-		inBubble(t, condition.Options{}, func(r *rig) {
-			r.run()
-			r.put(condition.Condition{Type: disk, Status: no, TTL: time.Minute})
-			r.put(condition.Condition{Type: disk, Status: no, TTL: c.ttl})
-			synctest.Sleep(time.Second)
-			r.wantStored(disk, c.want)
-			synctest.Sleep(time.Hour)
-			r.wantStored(disk, c.want)
-		})
-	}
+func TestAllConditionsTogetherStayUnder512KiB(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		long := strings.Repeat("x", 5000)
+		largest := func(i int) condition.Condition {
+			return condition.Condition{Type: corev1.NodeConditionType(fmt.Sprintf("%0317d", i)), Status: unknown, Reason: long, Message: long}
+		}
+		length := func(i int) int {
+			r.check(r.Set(largest(i)))
+			c, _ := r.Get(largest(i).Type)
+			return len(c.Message)
+		}
+		for i := range 256 {
+			equal(r.t, fmt.Sprint("message ", i), length(i), map[bool]int{true: 4096, false: 512}[i < 64])
+		}
+		equal(r.t, "a repeat", length(0), 4096)
+		r.run()
+		node := corev1.Node{Status: corev1.NodeStatus{Conditions: r.server.conditions()}}
+		if size := node.Size(); len(node.Status.Conditions) != 257 || size > 512<<10 {
+			r.t.Errorf("%d conditions in %d bytes", len(node.Status.Conditions), size)
+		}
+
+		// Each way in which a message goes gives its room back.
+		r.check(r.Remove(largest(0).Type))
+		r.check(r.Release(largest(1).Type))
+		r.check(r.Set(condition.Condition{Type: largest(2).Type, Status: unknown}))
+		equal(r.t, "lengths", fmt.Sprint(length(100), length(101), length(102), length(103)), "4096 4096 4096 512")
+	})
 }

@@ -61,7 +61,10 @@ func TestAfterRunEveryChangeIsAnError(t *testing.T) {
 		testkit.ErrorContains(r.t, r.Run(r.t.Context()), "Run was called twice")
 		r.set(disk, yes)
 		r.check(r.stop())
-		for _, err := range []error{r.Set(condition.Condition{Type: disk, Status: yes}), r.Remove(disk), r.flush(time.Second)} {
+		for _, err := range []error{
+			r.Set(condition.Condition{Type: disk, Status: yes}), r.Remove(disk), r.flush(time.Second),
+			r.Adopt(healthyDisk), r.Release(disk), r.AddCheck(condition.Check{Type: network, Probe: returns(nil)}),
+		} {
 			equal(r.t, "error", err, condition.ErrStopped)
 		}
 		testkit.ErrorContains(r.t, r.Run(r.t.Context()), "Run was called twice")

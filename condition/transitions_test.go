@@ -1,12 +1,17 @@
 package condition_test
 
 import (
+	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/nodekit/nodekit/condition"
+	"github.com/nodekit/nodekit/internal/testkit"
 )
 
 func TestOnTransitionHearsEachStatusChangeInOrder(t *testing.T) {
@@ -94,4 +99,68 @@ func TestRunDeliversEveryTransitionBeforeItReturns(t *testing.T) {
 		r.check(r.stop())
 		equal(r.t, "heard", heard.String(), strings.Repeat("TrueFalse", 10))
 	})
+}
+
+func TestAfterARestartTheFirstTransitionStartsFromWhatTheNodeHad(t *testing.T) {
+	var olds []condition.Condition
+	inBubble(t, condition.Options{OnTransition: func(old, _ condition.Condition) { olds = append(olds, old) }}, func(r *rig) {
+		r.server.create(left("Same", yes), left("Other", yes), left("SameThenOther", yes), left("Retired", yes), left("Late", yes))
+		r.set("Same", yes)
+		r.set("Other", no)
+		r.set("SameThenOther", yes)
+		r.set("SameThenOther", no)
+		r.remove("Retired")
+		r.remove("NeverThere")
+		r.set("New", no)
+		r.run()
+		r.set("Late", no)
+		r.check(r.stop())
+	})
+	had := func(typ corev1.NodeConditionType) condition.Condition {
+		return condition.Condition{Type: typ, Status: yes, Reason: "Theirs", Message: "from before", Since: longAgo.Time}
+	}
+	if want := []condition.Condition{had("Other"), had("SameThenOther"), had("Retired"), {Type: "New"}, had("Late")}; !slices.Equal(olds, want) {
+		t.Errorf("got %+v, want %+v", olds, want)
+	}
+}
+
+func TestARemovedConditionHasOnlyAType(t *testing.T) {
+	var last condition.Condition
+	inBubble(t, condition.Options{OnTransition: func(_, cur condition.Condition) { last = cur }}, func(r *rig) {
+		r.run()
+		r.check(r.Adopt(condition.Condition{Type: disk, Status: yes, Reason: "Broken", TTL: time.Hour}))
+		r.remove(disk)
+	})
+	equal(t, "cur", last, condition.Condition{Type: disk})
+}
+
+func TestNoTransitionIsHeardOfANodeThatWasNeverRead(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.server.deleteNode()
+		r.run()
+		r.set(disk, yes)
+		testkit.ErrorContains(r.t, r.stop(), "not found")
+		equal(r.t, "heard", r.heard.String(), "")
+	})
+}
+
+func TestAnOnTransitionThatPanicsOrExitsIsReportedAndCalledAgain(t *testing.T) {
+	for want, crash := range map[string]func(){"panic: oops": func() { panic("oops") }, "runtime.Goexit": runtime.Goexit} {
+		calls := 0
+		inBubble(t, condition.Options{OnTransition: func(_, _ condition.Condition) {
+			if calls++; calls%2 == 0 {
+				crash()
+			}
+		}}, func(r *rig) {
+			for i := range 5 {
+				r.set(disk, flip(i))
+			}
+			r.run()
+			r.set(disk, unknown)
+			r.check(r.stop())
+			equal(r.t, "calls", calls, 6)
+			equal(r.t, "panics", r.metric("callback_panics_total"), 3)
+			equal(r.t, "log lines", len(r.log.Containing(want)), 1)
+		})
+	}
 }
