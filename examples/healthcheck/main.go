@@ -1,14 +1,19 @@
-// Healthcheck tests at intervals that a folder can be written, and reports the
-// result as the Node condition DiskUnwritable. A dying disk often hangs instead
-// of failing, so the condition has a TTL: without news it becomes Unknown.
+// Healthcheck is a small replacement for node-problem-detector's custom plugin monitor.
+// It runs scripts at intervals and keeps their results on the Node, as conditions. It
+// reads that monitor's configuration files, such as plugins.json:
 //
-// It needs the permissions in rbac.yaml:
-//
-//	go run ./examples/healthcheck -kubeconfig FILE -node NAME -dir /var/tmp
+//	go run ./examples/healthcheck -kubeconfig FILE -node NAME -config examples/healthcheck/plugins.json
 //	kubectl describe node NAME
+//
+// A script exits with 0 if all is well and with 1 if there is a problem. Its output is
+// then the message. Any other end, or none within its timeout, makes the condition Unknown.
+//
+// With -dir, or with no -config, it tests that a folder can be written, and reports
+// the condition DiskUnwritable. It needs the permissions in rbac.yaml.
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -16,12 +21,10 @@ import (
 	"os"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/nodekit/nodekit/clock"
 	"github.com/nodekit/nodekit/condition"
 	"github.com/nodekit/nodekit/examples/internal/cli"
 )
@@ -29,14 +32,27 @@ import (
 var (
 	kubeconfig = flag.String("kubeconfig", "", "kubeconfig `file` (default: the pod's service account)")
 	node       = flag.String("node", os.Getenv("NODE_NAME"), "`name` of the Node (default: $NODE_NAME)")
-	dir        = flag.String("dir", os.TempDir(), "`folder` to test")
-	interval   = flag.Duration("interval", 10*time.Second, "time between tests; the TTL is three times this")
+	dir        = flag.String("dir", "", "`folder` to test (default: the temporary folder, if there is no -config)")
+	interval   = flag.Duration("interval", 10*time.Second, "time between tests of the folder; one may take three times this")
+	failAfter  = flag.Int("fail-after", 1, "failures in a row that report a problem")
+	healAfter  = flag.Int("heal-after", 1, "passes in a row that end a problem")
+	configs    []string
 )
 
-func main() { cli.Main(run) }
+func main() {
+	flag.Func("config", "a custom plugin monitor's configuration `file`; may be repeated", func(name string) error {
+		configs = append(configs, name)
+		return nil
+	})
+	cli.Main(run)
+}
 
 func run(ctx context.Context) error {
-	if err := checkFlags(); err != nil {
+	if err := validateFlags(); err != nil {
+		return err
+	}
+	checks, err := loadChecks()
+	if err != nil {
 		return err
 	}
 	nodes, err := connect(ctx)
@@ -45,66 +61,53 @@ func run(ctx context.Context) error {
 	}
 	conditions, err := condition.New(nodes, *node, condition.Options{
 		OnTransition: func(_, cur condition.Condition) {
-			fmt.Printf("%s=%s %s: %s\n", cur.Type, cur.Status, cur.Reason, cli.Printable(cur.Message))
+			fmt.Println(cli.Printable(fmt.Sprintf("%s=%s %s: %s", cur.Type, cur.Status, cur.Reason, cur.Message)))
 		},
 	})
 	if err != nil {
 		return err
 	}
-	go report(ctx, conditions) // not waited for: it may be stuck on the disk
+	for _, check := range checks {
+		check.FailAfter, check.HealAfter = *failAfter, *healAfter
+		if err := conditions.AddCheck(check); err != nil {
+			return err
+		}
+	}
 	return conditions.Run(ctx)
 }
 
-// report states the result of every test. The manager writes only what changes.
-func report(ctx context.Context, conditions *condition.Manager) {
-	for {
-		c := condition.Condition{
-			Type:    "DiskUnwritable",
-			Status:  corev1.ConditionFalse,
-			Reason:  "WriteSucceeded",
-			Message: *dir + " can be written",
-			TTL:     3 * *interval,
-		}
-		if err := tryWrite(*dir); err != nil {
-			c.Status, c.Reason, c.Message = corev1.ConditionTrue, "WriteFailed", fmt.Sprintf("%s: %v", *dir, cause(err))
-		}
-		if conditions.Set(c) != nil || clock.Sleep(ctx, clock.Real{}, *interval) != nil {
-			return // c is well formed, so either error means that we are stopping
-		}
-	}
-}
-
-func tryWrite(dir string) error {
-	file, err := os.CreateTemp(dir, ".healthcheck-")
-	if err != nil {
-		return err
-	}
-	removeErr := os.Remove(file.Name())
-	_, writeErr := file.WriteString("test")
-	return errors.Join(removeErr, writeErr, file.Sync(), file.Close())
-}
-
-// cause drops the file's random name: a message that differs each time is a
-// write to the API server each time.
-func cause(err error) error {
-	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
-		return pathErr.Err
-	}
-	return err
-}
-
-func checkFlags() error {
-	if *node == "" {
+func validateFlags() error {
+	switch {
+	case *node == "":
 		return errors.New("-node or $NODE_NAME is required")
-	}
-	if *interval <= 0 || *interval > 24*time.Hour {
+	case *interval <= 0 || *interval > 24*time.Hour:
 		return fmt.Errorf("-interval is %v: it must be positive, and at most 24h", *interval)
-	}
-	// Any other error is the disk's, and so is something to report.
-	if info, err := os.Stat(*dir); errors.Is(err, os.ErrNotExist) || err == nil && !info.IsDir() {
-		return fmt.Errorf("-dir: %q is not a folder", *dir)
+	case *failAfter < 1 || *healAfter < 1:
+		return errors.New("-fail-after and -heal-after must be at least 1")
 	}
 	return nil
+}
+
+func loadChecks() (checks []condition.Check, err error) {
+	for _, name := range configs {
+		text, err := os.ReadFile(name)
+		if err != nil {
+			return nil, fmt.Errorf("-config: %w", err)
+		}
+		found, skipped, err := parseConfig(text)
+		if err != nil {
+			return nil, fmt.Errorf("-config: %s: %w", name, err)
+		}
+		if skipped > 0 {
+			fmt.Fprintf(os.Stderr, "%s: temporary rules are not run, since they report Events; it has %d\n", cli.Printable(name), skipped)
+		}
+		checks = append(checks, found...)
+	}
+	if *dir == "" && len(configs) > 0 {
+		return checks, nil
+	}
+	disk, err := diskCheck(cmp.Or(*dir, os.TempDir()), *interval)
+	return append(checks, disk), err
 }
 
 // connect fails on a wrong name or a missing permission, which the manager would

@@ -108,6 +108,44 @@ func BenchmarkConditionSetUntilVisible(b *testing.B) {
 	}
 }
 
+// Before each sample the message changes until it has used up its writes, and one more
+// change of it waits its turn. That is the state in which constant churn keeps a Manager.
+func BenchmarkConditionFlipWhileTheMessageChurns(b *testing.B) {
+	churned := func(bench bench) (*condition.Manager, func()) {
+		m, stop := bench.start(1)
+		churning := failing
+		for range 2 {
+			churning.Message = testbed.Name("churn")
+			testbed.Check(bench.tb, m.Set(churning))
+			bench.awaitMessage(churning.Message)
+		}
+		churning.Message = "waits its turn"
+		testbed.Check(bench.tb, m.Set(churning))
+		time.Sleep(pause)
+		return m, stop
+	}
+	b.Run("impl=nodekit", func(b *testing.B) {
+		bench := newBench(b)
+		reportMedian(b, func(message string) time.Duration {
+			m, stop := churned(bench)
+			defer stop()
+			start := time.Now()
+			testbed.Check(b, m.Set(condition.Condition{Type: disk, Status: no, Reason: "Fine", Message: message}))
+			bench.awaitMessage(message)
+			return time.Since(start)
+		})
+	})
+	b.Run("impl=bare-patch", func(b *testing.B) {
+		bench := newBench(b)
+		reportMedian(b, func(message string) time.Duration {
+			_, stop := churned(bench) // for the same Node
+			stop()
+			time.Sleep(pause)
+			return bench.barePatch(message)
+		})
+	})
+}
+
 // The time runs from the answer to the damaging request until the repair is visible.
 func BenchmarkConditionRepair(b *testing.B) {
 	for _, damage := range damages {

@@ -45,16 +45,52 @@ func TestHealthcheckExample(t *testing.T) {
 		equal(t, "stderr", p.Stderr(t), "")
 	})
 
-	t.Run("says Unknown when a test outlasts the TTL", func(t *testing.T) {
+	t.Run("says Unknown when a test outlasts its timeout", func(t *testing.T) {
 		n := newNode(t)
 		p := testbed.Start(t, binary, "-kubeconfig", kubeconfig, "-node", n.name, "-dir", t.TempDir(), "-interval", "1ns")
-		testbed.Eventually(t, func() error { // no write takes as little as the TTL of 3 ns
-			if !strings.Contains(p.Stdout(t), "DiskUnwritable=Unknown TTLExpired") {
-				return fmt.Errorf("no expiry in %.200q", p.Stdout(t))
+		testbed.Eventually(t, func() error { // no write takes as little as 3 ns
+			if !strings.Contains(p.Stdout(t), "DiskUnwritable=Unknown CheckTimedOut") {
+				return fmt.Errorf("no timeout in %.200q", p.Stdout(t))
 			}
 			return nil
 		})
 		equal(t, "exit status", p.Stop(t, os.Interrupt), 0)
+	})
+
+	t.Run("runs the scripts of a custom plugin monitor, and restarts in silence", func(t *testing.T) {
+		const gpu = corev1.NodeConditionType("GPU Unhealthy")
+		n, dir := newNode(t), t.TempDir()
+		config, script := filepath.Join(dir, "config.json"), filepath.Join(dir, "gpu.sh")
+		write := func(name, text string) {
+			testbed.Check(t, os.WriteFile(name+".new", []byte(text), 0o600))
+			testbed.Check(t, os.Rename(name+".new", name))
+		}
+		write(config, fmt.Sprintf(`{"plugin": "custom", "pluginConfig": {"invoke_interval": "200ms", "timeout": "1m"}, "rules": [
+			{"type": "permanent", "condition": %q, "reason": "TooHot", "path": "/bin/sh", "args": [%q]}]}`, gpu, script))
+		start := func() *testbed.Process {
+			return testbed.Start(t, binary, "-kubeconfig", kubeconfig, "-node", n.name, "-config", config)
+		}
+		write(script, "exit 0")
+		p := start()
+		n.await(gpu, no)
+		write(script, "exit 2")
+		n.await(gpu, corev1.ConditionUnknown)
+		write(script, "echo 95 C; exit 1")
+		sick := n.await(gpu, yes)
+		equal(t, "text", sick.Reason+": "+sick.Message, "TooHot: 95 C")
+		equal(t, "exit status", p.Stop(t, syscall.SIGTERM), 0)
+		equal(t, "the folder's condition", find(n.get(), unwritable).Type, "")
+
+		write(script, "echo 96 C; exit 1")
+		p = start()
+		testbed.Eventually(t, func() error {
+			if got := find(n.get(), gpu); got.Message != "96 C" || got.LastTransitionTime != sick.LastTransitionTime {
+				return fmt.Errorf("the Node has %+v", got)
+			}
+			return nil
+		})
+		equal(t, "exit status", p.Stop(t, syscall.SIGTERM), 0)
+		equal(t, "transitions after the restart", p.Stdout(t), "")
 	})
 
 	t.Run("refuses a mistake in one line", func(t *testing.T) {
@@ -65,6 +101,8 @@ func TestHealthcheckExample(t *testing.T) {
 			"is not a folder":                 {"-dir", filepath.Join(t.TempDir(), "missing")},
 			"-kubeconfig":                     {"-kubeconfig", filepath.Join(t.TempDir(), "missing")},
 			"forbidden":                       {"-kubeconfig", testbed.Kubeconfig(t, cluster.User(t))},
+			"-config: open":                   {"-config", filepath.Join(t.TempDir(), "missing")},
+			"must be at least 1":              {"-fail-after", "0"},
 			"not defined: -colour":            {"-colour"},
 		} {
 			p := testbed.Start(t, binary, append([]string{"-kubeconfig", kubeconfig, "-node", existing, "-dir", t.TempDir()}, args...)...)

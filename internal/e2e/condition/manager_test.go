@@ -35,6 +35,8 @@ func store(tb testing.TB, m *condition.Manager, conditions ...condition.Conditio
 	testbed.Check(tb, m.Flush(ctx))
 }
 
+func isNil(err error) bool { return err == nil }
+
 func awaitErr(t *testing.T, m *condition.Manager, wanted func(error) bool) {
 	t.Helper()
 	testbed.Eventually(t, func() error {
@@ -81,7 +83,7 @@ func TestARestartKeepsTheTransitionTimeTheOrderAndWhatIsNotSetAgain(t *testing.T
 func TestHostileTextIsStoredAsTextAndIsNoDrift(t *testing.T) {
 	n := newNode(t)
 	m, stop := n.manage(agent(t), noHeartbeat)
-	hostile := "\"},{\"type\":\"Ready\",\"$patch\":\"delete\"}\n\x1b[2J%s\x00\u2028\xff\xed\xa0\x80" + strings.Repeat("é", 1000)
+	hostile := "\"},{\"type\":\"Ready\",\"$patch\":\"delete\"}\n\x1b[2J%s\x00\u2028\xff\xed\xa0\x80" + strings.Repeat("é", 3000)
 	store(t, m, condition.Condition{Type: disk, Status: yes, Reason: hostile, Message: hostile})
 	first, want := n.get(), m.List()[0]
 	equal(t, "reason", find(first, disk).Reason, want.Reason)
@@ -91,6 +93,22 @@ func TestHostileTextIsStoredAsTextAndIsNoDrift(t *testing.T) {
 	testbed.Check(t, m.Err())
 	stop()
 	equal(t, "version", n.get().ResourceVersion, first.ResourceVersion)
+}
+
+func TestLongMessagesAndUnusualTypesAreStoredAndLeaveRoomForTheKubelet(t *testing.T) {
+	n := newNode(t)
+	m, _ := n.manage(agent(t), noHeartbeat)
+	long := strings.Repeat("\x00", 4096) // six bytes each in the patch
+	all := []condition.Condition{{Type: "GPU Unhealthy", Status: yes, Message: long}, {Type: "NVLink:0", Status: yes, Message: long}}
+	for i := range 254 {
+		all = append(all, condition.Condition{Type: corev1.NodeConditionType(fmt.Sprintf("%0317d", i)), Status: yes, Reason: long, Message: long})
+	}
+	store(t, m, all...)
+	got := n.patch(`[{"type":"Ready","status":"False"}]`)
+	equal(t, "conditions", len(got.Status.Conditions), len(kubelets)+256)
+	equal(t, "messages are whole", find(got, "GPU Unhealthy").Message == long && find(got, "NVLink:0").Message == long, true)
+	t.Logf("the Node has %d KiB, with its managed fields", got.Size()>>10)
+	equal(t, "under half of etcd's limit", got.Size() < 768<<10, true)
 }
 
 func TestDamageIsRepairedWithoutAHeartbeat(t *testing.T) {
@@ -111,6 +129,7 @@ func TestWithoutPermissionToWatchTheHeartbeatRepairs(t *testing.T) {
 	clock := clocktest.NewFake(time.Now())
 	m, _ := n.manage(cluster.User(t, patchStatus), condition.Options{Clock: clock})
 	store(t, m, failing)
+	testbed.Check(t, m.Err())
 	n.patch(`[{"type":"DiskFailing","$patch":"delete"}]`)
 	clock.Step(4 * time.Minute) // the earliest heartbeat
 	testbed.Eventually(t, func() error {
@@ -129,7 +148,12 @@ func TestWithoutPermissionToPatchErrAndRunSaySo(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	equal(t, "Run is forbidden", apierrors.IsForbidden(m.Run(ctx)), true)
-	equal(t, "Err is forbidden", apierrors.IsForbidden(m.Err()), true)
+	equal(t, "Err after Run", m.Err(), condition.ErrStopped)
+
+	m, _ = newNode(t).manage(cluster.User(t, watchNodes), condition.Options{})
+	testbed.Check(t, m.Set(failing))
+	awaitErr(t, m, apierrors.IsForbidden)
+	testbed.Check(t, m.Release(disk)) // or its Run would fail the test
 }
 
 func TestAMissingNodeIsNamedAndWaitedFor(t *testing.T) {
@@ -169,11 +193,11 @@ func TestEchoesOfABurstCauseNoFurtherWrite(t *testing.T) {
 	for i := range 6 { // the last waits a second, in which the echoes arrive
 		store(t, m, condition.Condition{Type: disk, Status: yes, Message: strconv.Itoa(i)})
 	}
+	testbed.Check(t, m.Err())
 	stop()
 	if got := patches(proxy); got > 6+2 { // up to two reads while the watch opens
 		t.Errorf("%d patches", got)
 	}
-	testbed.Check(t, m.Err())
 }
 
 func patches(proxy *testbed.Proxy) int {
@@ -212,7 +236,7 @@ func TestAWriteWhoseAnswerNeverComesTimesOutAndIsNotTakenAsUnstored(t *testing.T
 	n.await(disk, yes)
 	proxy.Inject(nil)
 	testbed.Check(t, m.Set(healthy))
-	clock.Step(10 * time.Second)
+	clock.Step(35 * time.Second)
 	awaitErr(t, m, func(err error) bool { return errors.Is(err, context.DeadlineExceeded) })
 	clock.Step(time.Second)
 	n.await(disk, no)
