@@ -51,9 +51,9 @@ type entry struct {
 	initial   *Condition
 	undecided *verdict
 
-	expiresAt        time.Time
-	removedAt        time.Time
-	reasons, details cleaner // of Reason and Message
+	expiresAt         time.Time
+	removedAt         time.Time
+	reasons, messages cleaner
 }
 
 func (e *entry) hasStatus() bool { return e.Status != "" }
@@ -180,25 +180,17 @@ func (w *wanted) follow(e *entry, actual Condition, now time.Time) {
 
 // replace gives e the status and the text of next, and says what that has changed.
 func (w *wanted) replace(e *entry, next *Condition, now time.Time) change {
-	reason := e.reasons.clean(next.Reason, maxReasonBytes)
-	message := e.details.clean(next.Message, w.messages.limit(e.Message))
-	w.messages.replace(e.Message, message)
 	if next.Status == e.Status {
-		if reason == e.Reason && message == e.Message {
-			return noChange
-		}
-		e.Reason, e.Message = reason, message
-		return textChange
+		return w.replaceText(e, next)
 	}
-
 	old := e.Condition
+	w.replaceText(e, next)
 	e.flipped = e.flipped || e.hasStatus()
-	e.Status, e.Reason, e.Message, e.Since, e.TTL = next.Status, reason, message, next.Since, next.TTL
-	if e.Since.IsZero() {
+	if e.Status, e.Since = next.Status, next.Since; e.Since.IsZero() {
 		e.Since = now
 	}
-	if e.mode == adopted {
-		e.TTL = old.TTL // its countdown goes on
+	if e.mode != adopted { // else its countdown goes on
+		e.TTL = next.TTL
 	}
 	switch {
 	case !w.transitions.enabled:
@@ -208,6 +200,20 @@ func (w *wanted) replace(e *entry, next *Condition, now time.Time) change {
 		w.transitions.ready.add(transition{old, e.Condition})
 	}
 	return statusChange
+}
+
+func (w *wanted) replaceText(e *entry, next *Condition) change {
+	if next.Reason == e.Reason && next.Message == e.Message {
+		return noChange // and so it is clean already
+	}
+	reason := e.reasons.clean(next.Reason, maxReasonBytes)
+	message := e.messages.clean(next.Message, w.messages.limit(e.Message))
+	if reason == e.Reason && message == e.Message {
+		return noChange
+	}
+	w.messages.replace(e.Message, message)
+	e.Reason, e.Message = reason, message
+	return textChange
 }
 
 func (w *wanted) markUnsent(e *entry, c change) {

@@ -50,6 +50,29 @@ func TestASilentCheckTurnsUnknown(t *testing.T) {
 	}
 }
 
+func TestOneBlipDoesNotFailACheck(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		nodes := fake.NewClientset(&corev1.Node{Name: "node-1"}).CoreV1().Nodes()
+		conditions, err := condition.New(nodes, "node-1", condition.Options{})
+		check(t, err)
+		calls := 0
+		check(t, conditions.AddCheck(condition.Check{Type: "DiskFailing", FailAfter: 2, Probe: func(context.Context) error {
+			if calls++; calls > 1 {
+				return errors.New("sda does not answer")
+			}
+			return nil
+		}}))
+		start(t, conditions.Run)
+
+		for _, want := range []corev1.ConditionStatus{corev1.ConditionFalse, corev1.ConditionTrue} {
+			synctest.Sleep(30 * time.Second) // each period brings one more call
+			if got, _ := conditions.Get("DiskFailing"); got.Status != want {
+				t.Errorf("DiskFailing is %s, want %s", got.Status, want)
+			}
+		}
+	})
+}
+
 func TestAKeyOutlastsAnHourOfFailures(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		recovery := time.Now().Add(time.Hour)

@@ -7,7 +7,6 @@ package condition_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -158,17 +157,4 @@ func BenchmarkConditionRenewTTL(b *testing.B) {
 		c.TTL = time.Minute
 		return m.Set(c)
 	}, nil)
-}
-
-func BenchmarkConditionRemoveAndSet(b *testing.B) {
-	compare(b, func(m manager, t typ, s status) error { return errors.Join(m.Remove(t), m.Set(report(t, s))) }, nil)
-}
-
-func BenchmarkConditionFlushWithNothingPending(b *testing.B) {
-	ctx := b.Context()
-	compare(b, func(m manager, _ typ, _ status) error { return m.Flush(ctx) }, nil)
-}
-
-func BenchmarkConditionErr(b *testing.B) {
-	compare(b, func(m manager, _ typ, _ status) error { return m.Err() }, nil)
 }
