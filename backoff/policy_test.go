@@ -18,6 +18,7 @@ func TestEachZeroFieldTakesItsOwnDefault(t *testing.T) {
 		{given: policy{Max: ms}, want: policy{Initial: ms, Max: ms, Factor: 2, Jitter: 0.2, ResetAfter: 2 * ms}},
 		{given: policy{Initial: hour}, want: policy{Initial: hour, Max: hour, Factor: 2, Jitter: 0.2, ResetAfter: 2 * hour}},
 		{given: policy{ResetAfter: 500 * ms}, want: policy{Initial: 100 * ms, Max: 500 * ms, Factor: 2, Jitter: 0.2, ResetAfter: 500 * ms}},
+		{given: policy{Factor: 1}, defaults: policy{Initial: ms}, want: policy{Initial: ms, Max: minute, Factor: 1, Jitter: 0.2, ResetAfter: 2 * minute}},
 		{
 			given: policy{Max: hour, Jitter: backoff.NoJitter}, defaults: policy{Initial: ms, Max: minute, Factor: 3, Jitter: 1, ResetAfter: minute},
 			want: policy{Initial: ms, Max: hour, Factor: 3, Jitter: backoff.NoJitter, ResetAfter: hour},
@@ -53,6 +54,23 @@ func TestDelayGrowsByTheFactorUpToMax(t *testing.T) {
 		expect(t, "the most failures", policy.Delay(math.MaxInt), seconds(wants[len(wants)-1]))
 		expect(t, "the fewest", policy.Delay(math.MinInt), 0)
 	}
+}
+
+func TestDelayFillsInWhicheverFieldIsZero(t *testing.T) {
+	const second, none = time.Second, backoff.NoJitter
+	expect(t, "Initial", backoff.Policy{Max: second, Factor: 2, Jitter: none}.Delay(1), 100*time.Millisecond)
+	expect(t, "Max", backoff.Policy{Initial: second, Factor: 2, Jitter: none}.Delay(100), time.Minute)
+	expect(t, "Factor", backoff.Policy{Initial: second, Max: time.Hour, Jitter: none}.Delay(2), 2*second)
+	jittered := backoff.Policy{Initial: time.Hour, Max: time.Hour, Factor: 2}
+	expect(t, "Jitter", min(jittered.Delay(1), jittered.Delay(1)) < time.Hour, true)
+}
+
+func TestDelaysAreExactAtTheEdges(t *testing.T) {
+	const beyondFloat64, longest, none = 1<<53 + 1, math.MaxInt64, backoff.NoJitter
+	expect(t, "just below Max", backoff.Policy{Initial: 1, Max: 3, Jitter: none}.Delay(2), 2)
+	expect(t, "doubled", backoff.Policy{Initial: beyondFloat64, Max: longest, Jitter: none}.Delay(2), 2*beyondFloat64)
+	expect(t, "the first", backoff.Policy{Initial: beyondFloat64, Max: longest, Factor: 3, Jitter: none}.Delay(1), beyondFloat64)
+	expect(t, "one past the longest", backoff.Policy{Initial: 1 << 61, Max: longest, Factor: 4, Jitter: none}.Delay(2), longest)
 }
 
 func TestFullJitterStaysWithinBounds(t *testing.T) {

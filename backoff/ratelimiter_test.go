@@ -51,3 +51,22 @@ func TestAtMaxKeysAKeyOfTheRateLimiterMakesRoomLast(t *testing.T) {
 	limiter.When("third")
 	expect(t, "Len", b.Len(), 2)
 }
+
+type countingClock struct {
+	*clocktest.Fake
+	readings int
+}
+
+func (c *countingClock) Since(t time.Time) time.Duration {
+	c.readings++
+	return c.Fake.Since(t)
+}
+
+func TestWhenDoesNotReadTheClock(t *testing.T) {
+	clk := &countingClock{Fake: clocktest.NewFake(start)}
+	b := mustNew[string](t, backoff.Options{Clock: clk})
+	b.RateLimiter().When("a")
+	b.RateLimiter().When("a")
+	b.Next("b") // shows that readings are counted
+	expect(t, "readings", clk.readings, 1)
+}

@@ -1,7 +1,6 @@
 package backoff_test
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -88,19 +87,30 @@ func TestACancelledTryDoesNotCountAndIsNotRepeated(t *testing.T) {
 	expect(t, "Len", b.Len(), 0)
 }
 
-func TestATryThatTheContextEndsDoesNotHideTheFailureBeforeIt(t *testing.T) {
-	b := mustNew[string](t, backoff.Options{Policy: backoff.Policy{Initial: 1}})
-	ctx, cancel := context.WithCancel(t.Context())
-	failure := errBroken
-	err := b.Retry(ctx, "a", func(context.Context) error {
-		defer func() { failure = nil }()
-		if failure == nil {
-			cancel()
-		}
-		return cmp.Or(failure, ctx.Err())
-	})
-	if !errors.Is(err, context.Canceled) || !errors.Is(err, errBroken) {
-		t.Errorf("got %v, want both errors", err)
+func TestWhenTheContextEndsRetryReportsTheFailureThatSaysMost(t *testing.T) {
+	interrupted := fmt.Errorf("dialling: %w", context.Canceled)
+	for _, tc := range []struct {
+		results []error // the context ends during the last
+		want    error
+	}{
+		{[]error{errBroken, interrupted}, errBroken},
+		{[]error{errors.New("first"), errBroken}, errBroken},
+		{[]error{interrupted}, interrupted},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			tries := 0
+			err := mustNew[string](t, backoff.Options{}).Retry(ctx, "a", func(context.Context) error {
+				if tries++; tries == len(tc.results) {
+					cancel()
+				}
+				return tc.results[tries-1]
+			})
+			if !errors.Is(err, context.Canceled) || !errors.Is(err, tc.want) {
+				t.Errorf("after %v: got %v, want the context's error and %v", tc.results, err, tc.want)
+			}
+		})
 	}
 }
 
@@ -143,14 +153,14 @@ func TestTriesThatWereInFlightTogetherCountAsOneFailure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b, began := mustNew[string](t, backoff.Options{Policy: exact}), time.Now()
 		var callers sync.WaitGroup
-		for caller := range time.Duration(12) {
+		for caller := range 12 {
 			callers.Go(func() {
 				var tries []time.Duration
 				err := b.Retry(t.Context(), "a", func(context.Context) error {
 					if tries = append(tries, time.Since(began)); len(tries) > 3 {
 						return nil
 					}
-					time.Sleep((caller + 1) * time.Millisecond)
+					time.Sleep(time.Duration(caller+1) * time.Millisecond)
 					return errBroken
 				})
 				// Each delay counts from the last of the twelve failures.

@@ -121,7 +121,8 @@ func (h *Hosts) fail(method string, u *url.URL, lastSerial uint64, f failure) {
 // succeed clears the delays that apply to a request, and wakes those who wait for them.
 func (h *Hosts) succeed(method string, u *url.URL) {
 	h.visitRecords(method, u, func(k key, r record) {
-		if now := h.records.Now(); !r.isCleared() {
+		if !r.isCleared() {
+			now := h.records.Now()
 			h.records.Delete(k, func(r *record) bool { return r.clear(now) })
 		}
 	})

@@ -62,9 +62,9 @@ func (b *bound[K, V]) admit() bool {
 
 // evict removes the key that would expire first, unless another caller has made room.
 func (st *store[K, V]) evict() {
-	first, earliest := uint8(0), int64(Never)
-	for i := range st.bound.firstExpiry {
-		if expiry := st.bound.firstExpiry[i].Load(); expiry < earliest {
+	first, earliest, expiries := uint8(0), int64(Never), &st.bound.firstExpiry
+	for i := range expiries {
+		if expiry := expiries[i].Load(); expiry < earliest {
 			first, earliest = uint8(i), expiry
 		}
 	}
@@ -94,7 +94,9 @@ func (st *store[K, V]) removeExpired(i uint8, now Instant) (visited, left int) {
 
 func (st *store[K, V]) noteChanged(i uint8, changed candidate[K, V]) {
 	st.bound.candidates[i] = st.bound.candidates[i].push(changed)
-	st.dropOutdated(i)
+	if heap := st.bound.candidates[i]; heap[0].entry == changed.entry || st.isMostlyOutdated(i) {
+		st.dropOutdated(i)
+	}
 }
 
 func (st *store[K, V]) noteRemoved(i uint8, keys int) {
@@ -104,7 +106,7 @@ func (st *store[K, V]) noteRemoved(i uint8, keys int) {
 
 func (st *store[K, V]) dropOutdated(i uint8) {
 	heap, table := st.bound.candidates[i], &st.shards[i].table
-	if len(heap) > 2*table.Len()+1 { // most are out of date, so it is quicker to start again
+	if st.isMostlyOutdated(i) { // it is quicker to start again
 		clear(heap)
 		heap = heap[:0]
 		if cap(heap) > 8*(table.Len()+1) {
@@ -124,6 +126,10 @@ func (st *store[K, V]) dropOutdated(i uint8) {
 	}
 	st.bound.candidates[i] = heap
 	st.bound.firstExpiry[i].Store(int64(first))
+}
+
+func (st *store[K, V]) isMostlyOutdated(i uint8) bool {
+	return len(st.bound.candidates[i]) > 2*st.shards[i].table.Len()+1
 }
 
 func (st *store[K, V]) isCurrent(table *index.Table[K, V], c candidate[K, V]) bool {

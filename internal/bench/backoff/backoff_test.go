@@ -226,16 +226,28 @@ func BenchmarkBackoffExpiry(b *testing.B) {
 	})
 }
 
-// BenchmarkBackoffEviction times a new key in a Backoff that is full.
+// BenchmarkBackoffEviction times a new key in a Backoff that is full. The floor is told
+// which key is the oldest, so it shows what a larger map costs in cache misses alone.
 func BenchmarkBackoffEviction(b *testing.B) {
-	for _, bound := range []int{1000, 10_000, 100_000} {
-		b.Run(fmt.Sprintf("MaxKeys=%d", bound), func(b *testing.B) {
-			keys, full := podKeys(2*bound), newBackoff(b, backoff.Options{Policy: policy, MaxKeys: bound})
+	for _, bound := range []int{10_000, 100_000} {
+		keys := podKeys(2 * bound)
+		b.Run(fmt.Sprintf("MaxKeys=%d/impl=nodekit", bound), func(b *testing.B) {
+			full := newBackoff(b, backoff.Options{Policy: policy, MaxKeys: bound})
 			for _, key := range keys[bound:] {
 				full.Next(key)
 			}
 			for i := 0; b.Loop(); i++ {
 				full.Next(keys[i%len(keys)])
+			}
+		})
+		b.Run(fmt.Sprintf("MaxKeys=%d/impl=floor", bound), func(b *testing.B) {
+			full, epoch := map[string]time.Duration{}, time.Now()
+			for _, key := range keys[bound:] {
+				full[key] = 0
+			}
+			for i := 0; b.Loop(); i++ {
+				delete(full, keys[(i+bound)%len(keys)])
+				full[keys[i%len(keys)]] = time.Since(epoch)
 			}
 		})
 	}
