@@ -40,7 +40,7 @@ type dispatcher[K comparable] struct {
 
 	turnstile sync.Mutex // guards nothing: see lock
 	mu        sync.Mutex
-	queue     *queue.Queue[K]
+	queue     queue.Queue[K]
 	stats     stats
 	stage     stage
 

@@ -73,7 +73,14 @@ func (w *worker[K]) handle(key K) {
 		}
 	}()
 	result, err := w.call(key)
-	w.verdict = w.judge(result, err) // before returned is set, since err's methods may panic
+	switch {
+	case err != nil:
+		w.verdict = w.judgeError(err, result) // before returned is set, since err's methods may panic
+	case result.RequeueAfter > 0:
+		w.verdict = verdict{outcome: requeued, Delay: result.RequeueAfter}
+	default:
+		w.verdict = verdict{outcome: succeeded}
+	}
 	returned = true
 	if w.verdict.outcome == failed {
 		w.retryOrDrop(key)
@@ -89,14 +96,8 @@ func (w *worker[K]) call(key K) (Result, error) {
 	return w.reconcile(ctx, key)
 }
 
-// judge returns what the handler itself asks for.
-func (w *worker[K]) judge(result Result, err error) verdict {
-	switch {
-	case err == nil && result.RequeueAfter <= 0:
-		return verdict{outcome: succeeded}
-	case err == nil:
-		return verdict{outcome: requeued, Delay: result.RequeueAfter}
-	}
+// judgeError returns what a handler that failed asks for itself.
+func (w *worker[K]) judgeError(err error, result Result) verdict {
 	permanent := backoff.IsPermanent(err)
 	if w.runCtx.Err() != nil && !permanent {
 		return verdict{outcome: interrupted, Interrupted: true}

@@ -43,6 +43,8 @@ func (q *Queue[K]) Advance(now Instant) {
 		}
 		q.reschedule(r)
 	})
+	q.wakeAt = q.timers.next()
+	q.wakeForTokens()
 }
 
 func (q *Queue[K]) endWait(r *record[K], now Instant) {

@@ -3,6 +3,9 @@
 // It has no lock and no goroutine. The caller serialises its calls, passes the
 // time in, and calls [Queue.Advance] at the instant that [Queue.NextWake] gives.
 //
+// The path of a healthy key calls no plain function of this package, only generic
+// ones. It is compiled in the user's package, where the plain ones are not inlined.
+//
 // Each file uses only those before it:
 //
 //	instant.go, cause.go    the time, and the reasons to add a key

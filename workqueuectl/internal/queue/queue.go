@@ -31,13 +31,19 @@ type Queue[K comparable] struct {
 	readied    uint64 // times that a key joined the lanes
 
 	latest                 Instant // the latest time that a rule has needed
+	wakeAt                 Instant // no timer is due, and no token that a key waits for, before this
 	runTokens, retryTokens bucket
+	limited                [laneCount]bool // a rate limit applies to the keys of that lane
 	config                 Config
 }
 
 // New returns an empty Queue.
-func New[K comparable](config Config) *Queue[K] {
-	return &Queue[K]{config: config, runTokens: newBucket(config.Rate), retryTokens: newBucket(config.RetryRate)}
+func New[K comparable](config Config) Queue[K] {
+	q := Queue[K]{config: config, wakeAt: Never, runTokens: newBucket(config.Rate), retryTokens: newBucket(config.RetryRate)}
+	for l := range laneCount {
+		q.limited[l] = q.runTokens.limits() || l.needsRetryToken() && q.retryTokens.limits()
+	}
+	return q
 }
 
 // resolve returns the true time for now, which may be Untimed.
@@ -74,11 +80,26 @@ func (q *Queue[K]) enqueue(r *record[K], to lane, now Instant) {
 		q.readied++
 		r.since = now
 	}
-	q.detach(r)
+	if r.phase != resting {
+		q.detach(r)
+	}
 	r.phase, r.leaveAt = queued, Never
 	q.lanes.push(r, to)
 	if r.timer != 0 {
 		q.timers.set(r, r.addAt)
+	}
+	if q.limited[to] {
+		q.wakeForTokens()
+	}
+}
+
+// wakeForTokens brings wakeAt forward to the next token that a key waits for.
+func (q *Queue[K]) wakeForTokens() {
+	if !q.runTokens.hasToken(q.latest) && q.lanes.len > 0 {
+		q.wakeAt = min(q.wakeAt, q.runTokens.tokenAt)
+	}
+	if !q.retryTokens.hasToken(q.latest) && q.lanes.needingToken() > 0 {
+		q.wakeAt = min(q.wakeAt, q.retryTokens.tokenAt)
 	}
 }
 
@@ -104,6 +125,7 @@ func (q *Queue[K]) reschedule(r *record[K]) {
 	due := min(r.addAt, r.leaveAt)
 	if due != Never || r.timer != 0 {
 		q.timers.set(r, due)
+		q.wakeAt = min(q.wakeAt, due)
 	}
 	if due == Never && r.phase == resting {
 		q.records.Remove(r.hash, &r.entry)

@@ -29,35 +29,26 @@ func (run *Run[K]) Obsolete() bool { return run.record.obsolete }
 
 // Ready reports whether Take has a key to give.
 func (q *Queue[K]) Ready() bool {
-	return q.lanes.len > 0 && q.runTokens.hasToken(q.latest) &&
-		(q.retryTokens.hasToken(q.latest) || q.lanes.len > q.lanes.needingToken())
+	return q.lanes.len > 0 && q.runTokens.tokenAt <= q.latest &&
+		(q.retryTokens.tokenAt <= q.latest || q.lanes.len > q.lanes.needingToken())
 }
 
-// NextWake returns when Advance next has something to do, or Never.
-func (q *Queue[K]) NextWake() Instant {
-	next := q.timers.next()
-	if !q.runTokens.hasToken(q.latest) && q.lanes.len > 0 {
-		next = min(next, q.runTokens.tokenAt)
-	}
-	if !q.retryTokens.hasToken(q.latest) && q.lanes.needingToken() > 0 {
-		next = min(next, q.retryTokens.tokenAt)
-	}
-	return next
-}
+// NextWake returns when to call Advance, or Never. It may be sooner than need be.
+func (q *Queue[K]) NextWake() Instant { return q.wakeAt }
 
 // Take starts the run of the next key, and returns when that key was queued.
 // The queue must be Ready.
 func (q *Queue[K]) Take(run *Run[K], now Instant) (queuedAt Instant) {
-	r := q.lanes.pop(q.retryTokens.hasToken(q.latest))
-	if q.runTokens.limits() {
+	r := q.lanes.pop(q.retryTokens.tokenAt <= q.latest)
+	if q.limited[r.lane] {
 		now = q.resolve(now)
 		q.runTokens.take(q.latest)
+		if r.lane.needsRetryToken() {
+			q.retryTokens.take(q.latest)
+		}
+		q.wakeForTokens()
 	}
-	if r.lane.needsRetryToken() && q.retryTokens.limits() {
-		now = q.resolve(now)
-		q.retryTokens.take(q.latest)
-	}
-	*run = Run[K]{record: r, Attempt: 1, Streak: 1}
+	run.record, run.Attempt, run.Streak = r, 1, 1
 	if f := r.failure; f != nil {
 		run.Attempt, run.Streak = f.attempts+1, f.streak+1
 	}
@@ -86,8 +77,9 @@ func (q *Queue[K]) Finish(run *Run[K], v *Verdict, now Instant) (retrying bool) 
 	run.record = nil
 	q.running.remove(r)
 	r.phase = resting
-	if v.Err == nil && r.lane.needsRetryToken() {
+	if (r.lane == early || r.lane == retries) && v.Err == nil {
 		q.retryTokens.giveBack()
+		q.wakeForTokens()
 		if r.lane == early {
 			q.lanes.earlyRunSucceeded()
 		}
