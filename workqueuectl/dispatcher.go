@@ -98,9 +98,11 @@ func (d *dispatcher[K]) lock() {
 	}
 }
 
-// unlock ends a change to the queue.
+// unlock ends a change to the queue. Most changes concern nobody, and skip the call of wake.
 func (d *dispatcher[K]) unlock() {
-	d.wake()
+	if d.idle > 0 && !d.waking || d.drained != nil || min(d.queue.NextWake(), d.auditAt) < d.alarmAt {
+		d.wake()
+	}
 	d.mu.Unlock()
 }
 
@@ -190,7 +192,13 @@ func (d *dispatcher[K]) exchange(stop context.Context, run *queue.Run[K], v *ver
 	}
 	d.lock()
 	if run.Active() {
-		d.finish(run, v, finished)
+		d.stats.results[v.outcome]++
+		d.stats.workTime.observe(run.Began(), finished)
+		if retrying := d.queue.Finish(run, &v.Verdict, finished); retrying {
+			d.stats.retries++
+		} else if v.Drop {
+			d.stats.drops++
+		}
 	}
 	for stop.Err() == nil {
 		if d.queue.Ready() {
@@ -209,17 +217,6 @@ func (d *dispatcher[K]) exchange(stop context.Context, run *queue.Run[K], v *ver
 	}
 	d.unlock()
 	return run.Active()
-}
-
-func (d *dispatcher[K]) finish(run *queue.Run[K], v *verdict, now queue.Instant) {
-	d.stats.results[v.outcome]++
-	d.stats.workTime.observe(run.Began(), now)
-	if v.Drop {
-		d.stats.drops++
-	}
-	if retrying := d.queue.Finish(run, &v.Verdict, now); retrying {
-		d.stats.retries++
-	}
 }
 
 func (d *dispatcher[K]) isObsolete(run *queue.Run[K]) bool {

@@ -12,7 +12,8 @@
 //   - A failure, which includes a panic, is retried with backoff until it
 //     succeeds. Options.MaxAttempts drops the key instead, and so does an error
 //     whose parts are all backoff.Permanent.
-//   - A run replaces the retry or requeue that the run before it scheduled.
+//   - A run replaces the retry or requeue that the run before it scheduled, but
+//     leaves a pending [Controller.AddAfter].
 //   - Options.RetryRate limits the retries that fail again, across all keys. A
 //     retry that succeeds gives its token back, so after an outage the backlog
 //     runs at full speed. A key that is not failing never waits for that limit.

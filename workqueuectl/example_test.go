@@ -74,6 +74,26 @@ func ExampleOptions() {
 	// Output: gave up on core.1: disk full
 }
 
+// A quota of five calls a second, of which ten may come at once.
+func ExampleRate() {
+	resize := func(_ context.Context, disk string) (workqueuectl.Result, error) {
+		fmt.Println("resizing", disk)
+		return workqueuectl.Result{}, nil
+	}
+	opts := workqueuectl.Options[string]{Workers: 4, Rate: workqueuectl.Rate{PerSecond: 5, Burst: 10}}
+	controller, err := workqueuectl.New("resizer", resize, opts)
+	check(err)
+	controller.Add("disk-a")
+	fmt.Println(controller.Len(), "waiting")
+
+	ctx, stop := background(controller.Run)
+	defer stop()
+	check(controller.Drain(ctx))
+	// Output:
+	// 1 waiting
+	// resizing disk-a
+}
+
 // After a step of a fake clock, Drain waits for what has fallen due.
 func ExampleController_AddAfter() {
 	clock := clocktest.NewFake(time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC))

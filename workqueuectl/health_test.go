@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/klog/v2"
+	"k8s.io/klog/v2/textlogger"
 
 	"github.com/nodekit/nodekit/internal/testkit"
 	"github.com/nodekit/nodekit/workqueuectl"
@@ -148,6 +150,20 @@ func TestLenCountsTheKeysThatWaitForAWorker(t *testing.T) {
 		r.wantLen(1)
 		r.step(time.Minute)
 		r.wantLen(2)
+	})
+}
+
+func TestV2HasTheFailuresThatTheLimitLeavesOut(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.build(options{}, fail)
+		verbose := textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(&r.logs), textlogger.Verbosity(2)))
+		testkit.Start(klog.NewContext(r.Context(), verbose), r, r.Controller.Run)
+		r.Add(a)
+		r.Add(b)
+		r.wantCalls("a", "b")
+		if lines := r.logs.Containing(`err="boom"`); len(lines) != 2 || !strings.Contains(lines[1], `key="b"`) {
+			t.Errorf("logged %q", lines)
+		}
 	})
 }
 

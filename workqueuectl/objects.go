@@ -26,6 +26,7 @@ type Handler[T metav1.Object] struct {
 // ForObjects returns a controller that calls h for the informer's objects, one
 // call at a time for each name. A name that gets a new UID is Deleted and then
 // Created, and the Created waits until the Deleted has succeeded or been dropped.
+// That holds after a relist too. A resync of an unchanged object calls nothing.
 // If the informer's objects are not of type T, Run returns an error.
 //
 // A Created or Updated that was dropped or forgotten is tried again at the

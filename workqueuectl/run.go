@@ -60,7 +60,7 @@ func (c *Controller[K]) work(ctx context.Context) {
 
 	d, logger := c.dispatcher, klog.FromContext(ctx)
 	d.enter(working)
-	workers := &pool[K]{dispatcher: d, reconcile: c.reconcile, opts: &c.opts, stop: ctx, runCtx: runCtx, logger: logger}
+	workers := &pool[K]{dispatcher: d, reconcile: withTimeout(c.reconcile, &c.opts), opts: &c.opts, stop: ctx, runCtx: runCtx, logger: logger}
 	workersLeft := make(chan struct{})
 	go func() {
 		defer close(workersLeft)

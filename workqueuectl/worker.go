@@ -21,6 +21,18 @@ type Result struct {
 	RequeueAfter time.Duration
 }
 
+// withTimeout returns reconcile, with its context cancelled after Options.Timeout.
+func withTimeout[K comparable](reconcile func(context.Context, K) (Result, error), opts *Options[K]) func(context.Context, K) (Result, error) {
+	if opts.Timeout == 0 {
+		return reconcile
+	}
+	return func(ctx context.Context, key K) (Result, error) {
+		ctx, cancel := clock.WithTimeout(ctx, opts.Clock, opts.Timeout)
+		defer cancel()
+		return reconcile(ctx, key)
+	}
+}
+
 // A pool is what the workers of one controller share.
 type pool[K comparable] struct {
 	dispatcher *dispatcher[K]
@@ -72,7 +84,7 @@ func (w *worker[K]) handle(key K) {
 			w.retryOrDrop(key)
 		}
 	}()
-	result, err := w.call(key)
+	result, err := w.reconcile(w.runCtx, key)
 	switch {
 	case err != nil:
 		w.verdict = w.judgeError(err, result) // before returned is set, since err's methods may panic
@@ -85,15 +97,6 @@ func (w *worker[K]) handle(key K) {
 	if w.verdict.outcome == failed {
 		w.retryOrDrop(key)
 	}
-}
-
-func (w *worker[K]) call(key K) (Result, error) {
-	if w.opts.Timeout == 0 {
-		return w.reconcile(w.runCtx, key)
-	}
-	ctx, cancel := clock.WithTimeout(w.runCtx, w.opts.Clock, w.opts.Timeout)
-	defer cancel()
-	return w.reconcile(ctx, key)
 }
 
 // judgeError returns what a handler that failed asks for itself.

@@ -15,48 +15,45 @@ import (
 // A workload adds batches of distinct keys, and waits for each batch to be
 // handled by a function that only counts. One operation is one key.
 type workload struct {
-	workers []int
+	workers int
 	metrics bool
 	delay   time.Duration // adds are delayed by up to this, in no order
 	retry   time.Duration // there are as many failures as keys, each retried after this
 	cpuTime bool          // compare CPU time, since the delays are waited out
 }
 
-func BenchmarkControllerKeys(b *testing.B) {
-	againstClientGo(b, workload{workers: []int{1, 16}})
-}
+func BenchmarkControllerKeys(b *testing.B) { inBothShapes(b, workload{}) }
 
 func BenchmarkControllerKeysWithMetrics(b *testing.B) {
-	againstClientGo(b, workload{workers: []int{1, 16}, metrics: true})
+	compare(b, workload{workers: 4, metrics: true}, stringKey, clientGo[string]())
 }
 
 // These delays are so short that there is little waiting to time. Most have
 // passed before client-go looks at them, so it needs no timer for those.
 func BenchmarkControllerDelayedAdds(b *testing.B) {
-	againstClientGo(b, workload{workers: []int{1, 16}, delay: 10 * time.Microsecond})
-}
-
-func BenchmarkControllerRetries(b *testing.B) {
-	againstClientGo(b, workload{workers: []int{1, 16}, retry: 10 * time.Microsecond})
+	inBothShapes(b, workload{delay: 10 * time.Microsecond})
 }
 
 // These delays are long enough to be waited for on both sides.
 func BenchmarkControllerDelayedAddsCPU(b *testing.B) {
-	compare(b, workload{workers: []int{4}, delay: 5 * time.Millisecond, cpuTime: true}, stringKey, clientGo[string]())
+	compare(b, workload{workers: 4, delay: 5 * time.Millisecond, cpuTime: true}, stringKey, clientGo[string]())
 }
 
-func BenchmarkControllerRetriesCPU(b *testing.B) {
-	const clientGoDefault = 5 * time.Millisecond
-	compare(b, workload{workers: []int{4}, retry: clientGoDefault, cpuTime: true}, stringKey, clientGo[string]())
+func BenchmarkControllerRetries(b *testing.B) {
+	compare(b, workload{workers: 4, retry: 10 * time.Microsecond}, stringKey, clientGo[string]())
 }
 
 func BenchmarkControllerWhole(b *testing.B) {
-	compare(b, workload{workers: []int{1, 16}, metrics: true}, objectName, controllerRuntime[cache.ObjectName]())
+	compare(b, workload{workers: 4, metrics: true}, objectName, controllerRuntime[cache.ObjectName]())
 }
 
-func againstClientGo(b *testing.B, w workload) {
+// inBothShapes times the controller that is cheapest for client-go, with string keys
+// and one worker, and a large one.
+func inBothShapes(b *testing.B, w workload) {
 	b.Helper()
+	w.workers = 1
 	b.Run("key=string", func(b *testing.B) { compare(b, w, stringKey, clientGo[string]()) })
+	w.workers = 16
 	b.Run("key=ObjectName", func(b *testing.B) { compare(b, w, objectName, clientGo[cache.ObjectName]()) })
 }
 
@@ -77,20 +74,18 @@ func makeKeys[K any](n int, key func(int) K) []K {
 func compare[K comparable](b *testing.B, w workload, key func(int) K, peer impl[K]) {
 	b.Helper()
 	for _, size := range []int{1_000, 50_000} {
-		for _, workers := range w.workers {
-			b.Run(fmt.Sprintf("batch=%d/workers=%d", size, workers), func(b *testing.B) {
-				keys := makeKeys(size, key)
-				bench.OnCPUs(b, func(b *testing.B, cpus int) {
-					b.Helper()
-					for _, side := range []impl[K]{nodekit[K](), peer} {
-						bench.Impl(b, side.name, cpus, func(b *testing.B) {
-							b.Helper()
-							run(b, w, side, config{workers, w.metrics, w.retry}, keys)
-						})
-					}
-				})
+		b.Run(fmt.Sprintf("batch=%d/workers=%d", size, w.workers), func(b *testing.B) {
+			keys := makeKeys(size, key)
+			bench.OnCPUs(b, func(b *testing.B, cpus int) {
+				b.Helper()
+				for _, side := range []impl[K]{nodekit[K](), peer} {
+					bench.Impl(b, side.name, cpus, func(b *testing.B) {
+						b.Helper()
+						run(b, w, side, config{w.workers, w.metrics, w.retry}, keys)
+					})
+				}
 			})
-		}
+		})
 	}
 }
 

@@ -2,13 +2,17 @@ package queue
 
 // Add has key run once more.
 func (q *Queue[K]) Add(hash uint64, key K, why Cause, now Instant) {
-	q.request(q.findOrCreate(hash, key), why, now)
+	if r, created := q.findOrCreate(hash, key); created && why > Listed {
+		q.enqueue(r, fast, now) // the usual case, in which no rule has a say
+	} else {
+		q.request(r, why, now)
+	}
 }
 
 // AddAt has key run once more when due has come. Only the earliest such add of a
 // key is kept.
 func (q *Queue[K]) AddAt(hash uint64, key K, due Instant) {
-	if r := q.findOrCreate(hash, key); due < r.addAt {
+	if r, _ := q.findOrCreate(hash, key); due < r.addAt {
 		r.addAt = due
 		q.reschedule(r)
 	}

@@ -28,17 +28,7 @@ func (l *lanes[K]) remove(r *record[K]) {
 // needingToken returns how many keys can run only with a retry token.
 func (l *lanes[K]) needingToken() int { return l.lists[early].len + l.lists[retries].len }
 
-// pop removes the key whose turn it is. There must be one that can run.
-func (l *lanes[K]) pop(hasRetryToken bool) *record[K] {
-	from := fast
-	if l.lists[fast].len < l.len {
-		from = l.choose(hasRetryToken)
-	}
-	r := l.lists[from].first
-	l.remove(r)
-	return r
-}
-
+// choose returns the lane whose turn it is. There must be a key that can run.
 func (l *lanes[K]) choose(hasRetryToken bool) lane {
 	canRun := func(candidate lane) bool {
 		return l.lists[candidate].len > 0 && (hasRetryToken || !candidate.needsRetryToken())

@@ -62,15 +62,15 @@ func (q *Queue[K]) find(hash uint64, key K) *record[K] {
 	return nil
 }
 
-func (q *Queue[K]) findOrCreate(hash uint64, key K) *record[K] {
+func (q *Queue[K]) findOrCreate(hash uint64, key K) (r *record[K], created bool) {
 	if entry := q.records.Find(hash, key); entry != nil {
-		return entry.Value
+		return entry.Value, false
 	}
-	r := q.spares.get()
+	r = q.spares.get()
 	r.entry.Key, r.entry.Value, r.hash = key, r, hash
 	r.addAt, r.leaveAt = Never, Never
 	q.records.Insert(hash, &r.entry)
-	return r
+	return r, true
 }
 
 // enqueue puts a record that is not running at the end of a lane. The coming run

@@ -39,7 +39,12 @@ func (q *Queue[K]) NextWake() Instant { return q.wakeAt }
 // Take starts the run of the next key, and returns when that key was queued.
 // The queue must be Ready.
 func (q *Queue[K]) Take(run *Run[K], now Instant) (queuedAt Instant) {
-	r := q.lanes.pop(q.retryTokens.tokenAt <= q.latest)
+	from := fast
+	if q.lanes.lists[fast].len < q.lanes.len {
+		from = q.lanes.choose(q.retryTokens.hasToken(q.latest))
+	}
+	r := q.lanes.lists[from].first
+	q.lanes.remove(r)
 	if q.limited[r.lane] {
 		now = q.resolve(now)
 		q.runTokens.take(q.latest)

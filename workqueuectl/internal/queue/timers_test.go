@@ -2,6 +2,7 @@ package queue
 
 import (
 	"math/rand/v2"
+	"slices"
 	"testing"
 )
 
@@ -32,13 +33,44 @@ func TestTimersRingEachRecordOnceWhenItIsDueSinglyOrInCrowds(t *testing.T) {
 			t.Fatalf("at %d, %d timers from %d; want %d from %d", now, len(heap.all), heap.next(), len(model), next)
 		}
 
+		onlyNew := random.IntN(2) == 0 // which leaves them all in the tail
 		for range records {
-			if r := &records[random.IntN(len(records))]; r.timer != 0 && random.IntN(4) == 0 {
+			switch r := &records[random.IntN(len(records))]; {
+			case r.timer != 0 && onlyNew:
+			case r.timer != 0 && random.IntN(4) == 0:
 				heap.set(r, Never)
 				delete(model, r)
-			} else {
+			default:
 				set(r, now+1+Instant(random.IntN(1000)))
 			}
 		}
+	}
+}
+
+func TestNewTimersRingInOrderOfTimeUnlessACrowdIsDue(t *testing.T) {
+	var heap timers[int]
+	records := make([]record[int], 4*timerCrowd)
+	for i := range records {
+		records[i].entry.Key = len(records) - i
+		heap.set(&records[i], Instant(records[i].entry.Key))
+	}
+	fire := func(now Instant) (rang []int) {
+		heap.fire(now, func(r *record[int]) { rang = append(rang, r.entry.Key) })
+		if next := heap.next(); next != now+1 {
+			t.Fatalf("after %d, the next timer is at %d", now, next)
+		}
+		return rang
+	}
+	fresh := timers[int]{slices.Clone(heap.all), heap.heapLen, heap.tailNext}
+
+	if rang := fire(timerCrowd - 1); len(rang) != timerCrowd-1 || !slices.IsSorted(rang) {
+		t.Errorf("rang %v", rang)
+	}
+	heap = fresh // a sweep sets each record's position anew
+	if rang := fire(timerCrowd); len(rang) != timerCrowd || rang[0] != timerCrowd || heap.heapLen != 0 {
+		t.Errorf("rang %v, and put %d timers in the heap", rang, heap.heapLen)
+	}
+	if rang := fire(timerCrowd + 3); !slices.Equal(rang, []int{timerCrowd + 1, timerCrowd + 2, timerCrowd + 3}) {
+		t.Errorf("rang %v", rang)
 	}
 }
