@@ -1,108 +1,123 @@
 package ipmetrics
 
 import (
-	"context"
-	"errors"
 	"net/netip"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/klog/v2"
-
-	"github.com/nodekit/nodekit/internal/listwatch"
 )
 
-var errNoNode = errors.New("no such Node")
+// A cluster holds what the API server has told us of the node. All networks share one.
+type cluster struct {
+	connected bool // we have a client or an informer
+	apiErrors uint64
+	node      nodeInfo
 
-// followNode keeps the pool equal to the Node's pod CIDRs until ctx ends.
-func (c *Collector) followNode(ctx context.Context, log klog.Logger) {
-	setCIDRs := func(cidrs []string) {
-		c.update(func(s *state, _ time.Time) { s.setPool(nodePool(cidrs)) })
-	}
-	var exists bool
-	var missing, failing trouble
-	nodes := c.client.Nodes()
-	listwatch.Run(ctx, listwatch.Source[*corev1.Node]{
-		Clock:         c.clock,
-		List:          listwatch.Lister(nodes.List),
-		Watch:         nodes.Watch,
-		FieldSelector: fields.OneTermEqualSelector("metadata.name", c.nodeName).String(),
-		Matches:       func(node *corev1.Node) bool { return node.Name == c.nodeName },
-	}, listwatch.Handler[*corev1.Node, []string]{
-		Update: func(old []string, node *corev1.Node, _ bool) []string {
-			exists = true
-			cidrs := podCIDRs(node)
-			if !slices.Equal(old, cidrs) {
-				setCIDRs(cidrs)
-			}
-			return cidrs
-		},
-		Delete: func([]string, *corev1.Node) {
-			exists = false
-			setCIDRs(nil)
-		},
-		Listed: func() {
-			if !exists {
-				missing.report(log, errNoNode, "Capacity is unknown until the Node appears")
-			}
-		},
-		Health: func(err error) {
-			failing.report(log, err, "Cannot follow the Node; capacity stays as last seen")
-			c.update(func(s *state, _ time.Time) { s.apiOutcome(err) })
-		},
-	})
+	pods      map[*pod]struct{}
+	byAddr    map[netip.Addr][]claim
+	awaiting  map[*pod]struct{} // live pods that may hold an address which they have not reported
+	addressed int               // live pods with an address in their status
+
+	podsListed  bool      // the first list is complete
+	podsFailing bool      // the last news of their watch was a failure
+	podsTrusted time.Time // when the watch will have caught up after its last failure
 }
 
-func podCIDRs(node *corev1.Node) []string {
-	if len(node.Spec.PodCIDRs) == 0 {
-		return []string{node.Spec.PodCIDR}
-	}
-	return slices.Clone(node.Spec.PodCIDRs)
+// A nodeInfo is what matters here of the Node. The zero nodeInfo is a missing Node.
+type nodeInfo struct {
+	exists   bool
+	created  time.Time
+	podCIDRs []netip.Prefix
 }
 
-// followPods keeps the claims equal to those of the node's Pods until ctx ends.
-func (c *Collector) followPods(ctx context.Context, log klog.Logger) {
-	replace := func(old, cur pod) pod {
-		c.update(func(s *state, now time.Time) { s.podChanged(old, cur, now) })
-		return cur
-	}
-	var failing trouble
-	pods := c.client.Pods(metav1.NamespaceAll)
-	listwatch.Run(ctx, listwatch.Source[*corev1.Pod]{
-		Clock:         c.clock,
-		List:          listwatch.Lister(pods.List),
-		Watch:         pods.Watch,
-		FieldSelector: fields.OneTermEqualSelector("spec.nodeName", c.nodeName).String(),
-		Matches:       func(p *corev1.Pod) bool { return p.Spec.NodeName == c.nodeName },
-	}, listwatch.Handler[*corev1.Pod, pod]{
-		Update: func(old pod, p *corev1.Pod, _ bool) pod { return replace(old, podOf(p)) },
-		Delete: func(old pod, _ *corev1.Pod) { replace(old, pod{}) },
-		Health: func(err error) {
-			failing.report(log, err, "Cannot follow the node's Pods; leaks are unknown")
-			c.update(func(s *state, now time.Time) {
-				s.apiOutcome(err)
-				s.claims.setHealthy(err == nil, now)
-			})
-		},
-	})
+// A claim is a pod's report of an address, seen from the address.
+type claim struct {
+	pod     *pod
+	network string
 }
 
-func podOf(p *corev1.Pod) pod {
-	if p.Spec.HostNetwork {
-		return pod{}
+// A view says which sources can be believed at one moment.
+type view struct {
+	now                      time.Time
+	running                  bool
+	nodeCurrent, podsCurrent bool
+}
+
+func newCluster(connected bool) cluster {
+	return cluster{connected: connected, pods: map[*pod]struct{}{}, byAddr: map[netip.Addr][]claim{}, awaiting: map[*pod]struct{}{}}
+}
+
+func nodeInfoOf(node *corev1.Node) nodeInfo {
+	info := nodeInfo{exists: true, created: node.CreationTimestamp.Time}
+	cidrs := node.Spec.PodCIDRs
+	if len(cidrs) == 0 {
+		cidrs = []string{node.Spec.PodCIDR}
 	}
-	ips := p.Status.PodIPs
-	if len(ips) == 0 {
-		ips = []corev1.PodIP{{IP: p.Status.PodIP}}
-	}
-	result := pod{live: p.Status.Phase != corev1.PodSucceeded && p.Status.Phase != corev1.PodFailed}
-	for _, ip := range ips {
-		if addr, err := netip.ParseAddr(ip.IP); err == nil {
-			result.addrs = append(result.addrs, addr.Unmap())
+	for _, cidr := range cidrs {
+		if subnet, err := netip.ParsePrefix(cidr); err == nil {
+			info.podCIDRs = append(info.podCIDRs, subnet.Masked())
 		}
 	}
-	return result
+	return info
+}
+
+func (n nodeInfo) equal(other nodeInfo) bool {
+	return n.exists == other.exists && n.created.Equal(other.created) && slices.Equal(n.podCIDRs, other.podCIDRs)
+}
+
+// replacePod takes a pod's new version. Either may be nil.
+func (c *cluster) replacePod(old, cur *pod) {
+	if old != nil {
+		c.removePod(old)
+	}
+	if cur != nil {
+		c.addPod(cur)
+	}
+}
+
+func (c *cluster) addPod(p *pod) {
+	c.pods[p] = struct{}{}
+	for _, r := range p.reports {
+		c.byAddr[r.addr] = append(c.byAddr[r.addr], claim{p, r.network})
+	}
+	if p.live && (p.awaitsPrimary || p.awaitsSecondary) {
+		c.awaiting[p] = struct{}{}
+	}
+	if p.live && !p.awaitsPrimary {
+		c.addressed++
+	}
+}
+
+func (c *cluster) removePod(p *pod) {
+	delete(c.pods, p)
+	delete(c.awaiting, p)
+	for _, r := range p.reports {
+		if others := slices.DeleteFunc(c.byAddr[r.addr], func(c claim) bool { return c.pod == p }); len(others) > 0 {
+			c.byAddr[r.addr] = others
+		} else {
+			delete(c.byAddr, r.addr)
+		}
+	}
+	if p.live && !p.awaitsPrimary {
+		c.addressed--
+	}
+}
+
+// setPodsHealth takes news of the pods' watch, and reports whether it means that the
+// first list is complete.
+func (c *cluster) setPodsHealth(healthy bool, now time.Time) (firstList bool) {
+	firstList = healthy && !c.podsListed
+	if healthy && c.podsListed && c.podsFailing {
+		// A watch that has just resumed still has the changes of the outage to deliver.
+		c.podsTrusted = now.Add(settleTime)
+	}
+	c.podsListed, c.podsFailing = c.podsListed || healthy, !healthy
+	return firstList
+}
+
+// trustsPods reports whether the pods are current. To stale ones, every new pod's address
+// would look like a leak.
+func (c *cluster) trustsPods(v view) bool {
+	return v.podsCurrent && c.podsListed && !c.podsFailing && !v.now.Before(c.podsTrusted)
 }

@@ -12,15 +12,17 @@ import (
 	apiwatch "k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes/fake"
 	k8stesting "k8s.io/client-go/testing"
+
+	"github.com/nodekit/nodekit/internal/testkit"
 )
 
 const nodeName = "node-a"
 
-type cluster struct{ *fake.Clientset }
+type fakeAPI struct{ *fake.Clientset }
 
-func newCluster(objects ...runtime.Object) cluster { return cluster{fake.NewClientset(objects...)} }
+func newAPI(objects ...runtime.Object) fakeAPI { return fakeAPI{fake.NewClientset(objects...)} }
 
-func (c cluster) options() Options {
+func (c fakeAPI) options() Options {
 	return Options{Client: c.CoreV1(), NodeName: nodeName, DetectLeaks: true}
 }
 
@@ -29,19 +31,19 @@ var (
 	podsResource  = corev1.SchemeGroupVersion.WithResource("pods")
 )
 
-func (c cluster) updateNode(t *testing.T, node *corev1.Node) {
+func (c fakeAPI) updateNode(t *testing.T, node *corev1.Node) {
 	t.Helper()
-	must(t, c.Tracker().Update(nodesResource, node, ""))
+	testkit.Check(t, c.Tracker().Update(nodesResource, node, ""))
 }
 
-func (c cluster) updatePod(t *testing.T, pod *corev1.Pod) {
+func (c fakeAPI) updatePod(t *testing.T, pod *corev1.Pod) {
 	t.Helper()
-	must(t, c.Tracker().Update(podsResource, pod, pod.Namespace))
+	testkit.Check(t, c.Tracker().Update(podsResource, pod, pod.Namespace))
 }
 
-func (c cluster) deletePod(t *testing.T, name string) {
+func (c fakeAPI) deletePod(t *testing.T, name string) {
 	t.Helper()
-	must(t, c.Tracker().Delete(podsResource, "default", name))
+	testkit.Check(t, c.Tracker().Delete(podsResource, "default", name))
 }
 
 func newNode(cidrs ...string) *corev1.Node {
@@ -65,14 +67,15 @@ func TestCapacityFollowsTheNodesCIDRs(t *testing.T) {
 		f := newFixture(t)
 		other := newNode("10.0.0.0/16")
 		other.Name = "node-b"
-		api := newCluster(other)
+		api := newAPI(other)
 		f.allocate("a", "10.0.0.2")
 		f.poll(api.options())
 		wantUnknown(t, "capacity with no Node", f.Snapshot().IPv4.Capacity)
 		f.wantLogs("no such Node")
+		testkit.ErrorContains(t, f.Err(), "no such Node")
 
 		node := newNode()
-		must(t, api.Tracker().Add(node))
+		testkit.Check(t, api.Tracker().Add(node))
 		wantUnknown(t, "capacity with no CIDR", f.after(0).IPv4.Capacity)
 		node.Spec.PodCIDR = "10.0.0.0/25"
 		api.updateNode(t, node)
@@ -87,7 +90,7 @@ func TestCapacityFollowsTheNodesCIDRs(t *testing.T) {
 		api.updateNode(t, newNode("10.0.0.7/24", "fd00::/128", "nonsense"))
 		wantKnown(t, "capacity of a CIDR with host bits", f.after(0).IPv4.Capacity, 253)
 		wantUnknown(t, "capacity of a CIDR that is too small", f.after(0).IPv6.Capacity)
-		must(t, api.Tracker().Delete(nodesResource, "", nodeName))
+		testkit.Check(t, api.Tracker().Delete(nodesResource, "", nodeName))
 		wantUnknown(t, "capacity of a deleted Node", f.after(0).IPv4.Capacity)
 	})
 }
@@ -99,7 +102,7 @@ func TestOnlyWhatTheOptionsNeedIsAskedOfTheServer(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			f := newFixture(t)
-			api := newCluster(newNode("10.0.0.0/24"))
+			api := newAPI(newNode("10.0.0.0/24"))
 			opts.Client, opts.NodeName = api.CoreV1(), nodeName
 			f.poll(opts)
 			var got []string
@@ -121,7 +124,7 @@ func TestOnlyWhatTheOptionsNeedIsAskedOfTheServer(t *testing.T) {
 func TestLeaksAreAbsentWhileThePodsAreNotInSync(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t)
-		api := newCluster(newNode("10.0.0.0/24"))
+		api := newAPI(newNode("10.0.0.0/24"))
 		var down atomic.Bool
 		api.PrependReactor("list", "pods", func(k8stesting.Action) (bool, runtime.Object, error) {
 			return down.Load(), nil, errors.New("the server is down")
@@ -148,6 +151,7 @@ func TestLeaksAreAbsentWhileThePodsAreNotInSync(t *testing.T) {
 		f.allocate("new", "10.0.0.3")
 		s := f.after(2 * leakTime)
 		wantUnknown(t, "leaks in an outage", s.IPv4.Leaked)
+		testkit.ErrorContains(t, f.Err(), "pods on node node-a", "the server is down")
 		equal(t, "suspects in an outage", s.Suspects, nil)
 		equal(t, "API errors were counted", s.APIErrors > 2, true)
 
@@ -156,6 +160,9 @@ func TestLeaksAreAbsentWhileThePodsAreNotInSync(t *testing.T) {
 		wantUnknown(t, "leaks while the watch catches up", f.after(settleTime-time.Second).IPv4.Leaked)
 		resumed.Add(newPod("new", corev1.PodRunning, "10.0.0.3"))
 		wantKnown(t, "leaks after the outage", f.after(time.Second).IPv4.Leaked, 1)
-		f.wantLogs("the server is down", "the server is down") // once for each outage
+		testkit.Check(t, f.Err())
+		failures := len(f.logs.Containing("the server is down"))
+		equal(t, "at most one failure a minute was logged", failures >= 2 && failures <= 22 && uint64(failures) < s.APIErrors, true)
+		equal(t, "recoveries logged", len(f.logs.Containing("followed again")), 2)
 	})
 }

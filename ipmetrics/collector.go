@@ -1,113 +1,114 @@
 package ipmetrics
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/fsnotify/fsnotify"
+	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/klog/v2"
 
-	"github.com/nodekit/nodekit/clock"
+	"github.com/nodekit/nodekit/internal/errlog"
+	"github.com/nodekit/nodekit/internal/promreg"
+	"github.com/nodekit/nodekit/ipmetrics/internal/cniconf"
+	"github.com/nodekit/nodekit/ipmetrics/internal/hostlocal"
 )
 
 // A Collector follows one network's folder. It is a prometheus.Collector.
 type Collector struct {
-	dir, network string
-	clock        clock.Clock
-	poll         time.Duration
-	client       Client
-	nodeName     string
-	readsNode    bool
-	readsPods    bool
-	newWatcher   func() (*fsnotify.Watcher, error)
-	metrics      []metric
-	started      atomic.Bool
+	monitor monitor
+	network *network // guarded by the monitor's lock
+	dir     string
+	poll    time.Duration
 
-	mu    sync.Mutex
-	state state
+	descs   *descs
+	healthy *prometheus.Desc
+	cache   metricCache
 }
 
-// New returns a Collector for one network's folder, such as
-// /var/lib/cni/networks/kindnet. The folder need not exist yet.
+// New returns a Collector for one network's folder, such as /var/lib/cni/networks/cbr0.
+// The folder need not exist yet. New reads no CNI configuration, so unless the options
+// give ranges it assumes the Node's pod CIDRs. [NewSet] assumes nothing.
 func New(dir string, opts Options) (*Collector, error) {
 	if err := opts.validate(); err != nil {
-		return nil, fmt.Errorf("ipmetrics: %w", err)
+		return nil, prefixed(err)
 	}
-	ranges, err := newPool(opts.Ranges)
+	sets, err := opts.rangeSets()
 	if err != nil {
-		return nil, fmt.Errorf("ipmetrics: %w", err)
+		return nil, prefixed(err)
 	}
 	if dir == "" {
-		return nil, errors.New("ipmetrics: dir is empty: it must name a network's folder")
+		return nil, prefixed(errors.New("dir is empty: it must name a network's folder"))
 	}
 	if dir, err = filepath.Abs(dir); err != nil {
-		return nil, fmt.Errorf("ipmetrics: %w", err)
+		return nil, prefixed(err)
 	}
-	if err := checkFolder(dir); err != nil {
-		return nil, err
+	if err := hostlocal.CheckFolder(dir); err != nil {
+		return nil, prefixed(err)
 	}
-	network := strings.ToValidUTF8(filepath.Base(dir), "\ufffd")
-	return &Collector{
-		dir:        dir,
-		network:    network,
-		clock:      cmp.Or[clock.Clock](opts.Clock, clock.Real{}),
-		poll:       opts.Poll,
-		client:     opts.Client,
-		nodeName:   opts.NodeName,
-		readsNode:  opts.Client != nil && len(opts.Ranges) == 0,
-		readsPods:  opts.DetectLeaks,
-		newWatcher: fsnotify.NewWatcher,
-		metrics:    networkMetrics(network),
-		state:      newState(ranges, opts.DualStack),
-	}, nil
+
+	def := definition{Name: filepath.Base(dir), Dir: dir, Sets: sets, label: labelOf(filepath.Base(dir)), dualStack: opts.DualStack}
+	labels := prometheus.Labels{"network": def.label}
+	c := &Collector{dir: dir, poll: opts.Poll, descs: newDescs(labels), healthy: prometheus.NewDesc(prefix+"healthy", healthyHelp, nil, labels)}
+	c.monitor.init(&opts, len(sets) == 0)
+	if c.monitor.nodes != nil {
+		def.Sets, def.guessed = cniconf.NodeSets(), true
+	}
+	c.network = newNetwork(def, &c.monitor.cluster, c.monitor.clock.Now())
+	c.monitor.networks, c.monitor.defined = []*network{c.network}, true
+	return c, nil
 }
 
-// Run follows the folder, and the Node and Pods if the options ask for them, until
-// ctx ends. It retries every failure, and returns an error only if it has run
-// before or the folder turns out to hold networks. The last figures stay.
-func (c *Collector) Run(ctx context.Context) error {
-	if c.started.Swap(true) {
-		return errors.New("ipmetrics: Run was called twice")
-	}
-	defer c.update((*state).stopped)
-	var cluster sync.WaitGroup
-	defer cluster.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+// labelOf makes a folder's name fit to be a label's value.
+func labelOf(name string) string { return strings.ToValidUTF8(name, "\ufffd") }
 
-	log := klog.FromContext(ctx).WithValues("network", c.network)
-	folder := follower{Collector: c, log: log}
-	return folder.run(ctx, func() {
-		log := log.WithValues("node", c.nodeName)
-		if c.readsNode {
-			cluster.Go(func() { c.followNode(ctx, log) })
-		}
-		if c.readsPods {
-			cluster.Go(func() { c.followPods(ctx, log) })
-		}
+// Run follows the folder, and the Node and Pods if the options ask for them, until ctx
+// ends. It retries every failure. It returns an error only if it has run before, if the
+// folder turns out to hold networks, or if an informer refuses its handler or delivers
+// the wrong type.
+func (c *Collector) Run(ctx context.Context) error {
+	ctx = klog.NewContext(ctx, klog.FromContext(ctx).WithValues("network", errlog.Text(filepath.Base(c.dir))))
+	return c.monitor.run(ctx, func(ctx context.Context) error {
+		return c.monitor.follow(ctx, c.network, c.dir, hostlocal.Options{Poll: c.poll, CheckFolder: true})
 	})
 }
 
-// Snapshot returns the present figures. It does no I/O.
-func (c *Collector) Snapshot() Snapshot {
-	now := c.clock.Now()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	snapshot := c.state.snapshot(now)
-	snapshot.Network = c.network
-	return snapshot
+// HasSynced reports whether the folder has been read once, and so have the Node and the
+// Pods if the options ask for them. It stays true.
+func (c *Collector) HasSynced() bool { return c.monitor.health.HasSynced() }
+
+// Err is nil while the Collector runs and its figures are current. Otherwise it says why not.
+func (c *Collector) Err() error { return c.monitor.err() }
+
+// Snapshot returns the present figures, or the last ones once Run has returned.
+func (c *Collector) Snapshot() (s Snapshot) {
+	c.monitor.read(func(v view) {
+		f, suspects := c.network.assess(v)
+		s = f.snapshot(suspects)
+	})
+	return s
 }
 
-func (c *Collector) update(change func(s *state, now time.Time)) {
-	now := c.clock.Now()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	change(&c.state, now)
+func (c *Collector) figures() (f figures) {
+	c.monitor.read(func(v view) { f, _ = c.network.assess(v) })
+	return f
 }
+
+// Describe implements prometheus.Collector.
+func (c *Collector) Describe(ch chan<- *prometheus.Desc) {
+	ch <- c.healthy
+	sendAll(ch, c.descs.all)
+}
+
+// Collect implements prometheus.Collector. All its figures are of one instant.
+func (c *Collector) Collect(ch chan<- prometheus.Metric) {
+	promreg.Send(ch, c.healthy, prometheus.GaugeValue, promreg.OneIf(c.Err() == nil))
+	f := c.figures()
+	sendAll(ch, c.cache.get(&f, func(f *figures) []prometheus.Metric { return c.descs.metrics(f) }))
+}
+
+// Netd returns the same figures under the ten names of GKE's netd, for dashboards that
+// were made for it. They have no labels, so a registry takes those of one network only.
+func (c *Collector) Netd() prometheus.Collector { return newNetd(c.figures) }

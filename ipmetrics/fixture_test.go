@@ -2,23 +2,25 @@ package ipmetrics
 
 import (
 	"context"
+	"fmt"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/go-logr/logr/funcr"
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/klog/v2"
 
 	"github.com/nodekit/nodekit/clock/clocktest"
+	"github.com/nodekit/nodekit/internal/testkit"
+	"github.com/nodekit/nodekit/ipmetrics/internal/hostlocal"
 )
+
+func TestMain(m *testing.M) { testkit.Main(m) }
 
 var epoch = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
 
@@ -29,15 +31,13 @@ type fixture struct {
 	dir  string
 	fake *clocktest.Fake // nil inside synctest
 	stop func()
-
-	logMu  sync.Mutex
-	logged []string
+	logs testkit.Logs
 }
 
 func newFixture(t *testing.T) *fixture {
 	t.Helper()
 	f := &fixture{t: t, dir: filepath.Join(t.TempDir(), "networks", "pods")}
-	must(t, os.MkdirAll(f.dir, 0o755))
+	testkit.Check(t, os.MkdirAll(f.dir, 0o755))
 	return f
 }
 
@@ -76,32 +76,19 @@ func (f *fixture) createOnFake(opts Options) {
 func (f *fixture) create(opts Options) {
 	var err error
 	f.Collector, err = New(f.dir, opts)
-	must(f.t, err)
+	testkit.Check(f.t, err)
 }
 
 // run has the Collector obey file modes, even if the test is root's.
 func (f *fixture) run() {
-	log := funcr.New(func(_, line string) {
-		f.logMu.Lock()
-		defer f.logMu.Unlock()
-		f.logged = append(f.logged, line)
-	}, funcr.Options{})
-	ctx, cancel := context.WithCancel(klog.NewContext(f.t.Context(), log))
-	var running sync.WaitGroup
-	running.Go(func() {
+	stop := testkit.Start(f.logs.Context(f.t.Context()), f.t, func(ctx context.Context) error {
 		runtime.LockOSThread() // for good: the thread ends with this goroutine
 		if err := dropPrivileges(); err != nil {
-			f.t.Error(err)
+			return err
 		}
-		if err := f.Run(ctx); err != nil {
-			f.t.Errorf("Run: %v", err)
-		}
+		return f.Run(ctx)
 	})
-	f.stop = func() {
-		cancel()
-		running.Wait()
-	}
-	f.t.Cleanup(f.stop)
+	f.stop = func() { testkit.Check(f.t, stop()) }
 }
 
 // await returns the first figures that are ready. No clock can hurry the kernel.
@@ -130,7 +117,7 @@ func (f *fixture) path(name string) string { return filepath.Join(f.dir, name) }
 
 func (f *fixture) write(name, text string) {
 	f.t.Helper()
-	must(f.t, os.WriteFile(f.path(name), []byte(text), 0o600))
+	testkit.Check(f.t, os.WriteFile(f.path(name), []byte(text), 0o600))
 }
 
 // allocate gives addresses to a sandbox's eth0.
@@ -141,24 +128,31 @@ func (f *fixture) allocate(id string, addrs ...string) {
 	}
 }
 
+// mark writes the markers of the range sets, as host-local does when it allocates.
+func (f *fixture) mark(addrs ...string) {
+	f.t.Helper()
+	for set, addr := range addrs {
+		f.write(fmt.Sprint("last_reserved_ip.", set), addr)
+	}
+}
+
 func (f *fixture) remove(names ...string) {
 	f.t.Helper()
 	for _, name := range names {
-		must(f.t, os.Remove(f.path(name)))
+		testkit.Check(f.t, os.Remove(f.path(name)))
 	}
 }
 
 // wantLogs checks that there is one line for each of parts, which holds it.
 func (f *fixture) wantLogs(parts ...string) {
 	f.t.Helper()
-	f.logMu.Lock()
-	defer f.logMu.Unlock()
-	if len(f.logged) != len(parts) {
-		f.t.Fatalf("logged %q, want a line for each of %q", f.logged, parts)
+	logged := f.logs.Containing("")
+	if len(logged) != len(parts) {
+		f.t.Fatalf("logged %q, want a line for each of %q", logged, parts)
 	}
 	for i, part := range parts {
-		if !strings.Contains(f.logged[i], part) {
-			f.t.Errorf("logged %q, want %q in it", f.logged[i], part)
+		if !strings.Contains(logged[i], part) {
+			f.t.Errorf("logged %q, want %q in it", logged[i], part)
 		}
 	}
 }
@@ -170,21 +164,9 @@ func subnets(cidrs ...string) (ranges []Range) {
 	return ranges
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-var everyField = cmp.Options{
-	cmp.AllowUnexported(Usage{}, Reuse{}, figure{}),
-	cmp.Comparer(func(a, b netip.Addr) bool { return a == b }),
-}
-
 func equal[T any](t *testing.T, what string, got, want T) {
 	t.Helper()
-	if diff := cmp.Diff(want, got, everyField); diff != "" {
+	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("%s (-want +got):\n%s", what, diff)
 	}
 }
@@ -203,17 +185,54 @@ func wantUnknown(t *testing.T, what string, get func() (uint64, bool)) {
 	}
 }
 
-func wantError(t *testing.T, err error, part string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), part) {
-		t.Errorf("the error is %v, want %q in it", err, part)
-	}
-}
-
 // faults sums what healthy churn must never show.
 func faults(s Snapshot) (n uint64) {
 	for _, u := range []Usage{s.IPv4, s.IPv6} {
-		n += u.Ownerless + u.Surplus + u.OwnersWithout + u.leaked.n + u.unrecorded.n
+		n += u.Ownerless + u.Surplus + u.OwnersWithout + u.leaked.n + u.unrecorded.n + u.duplicates.n
 	}
 	return n
+}
+
+// A core is a network that a test tells of each change itself, with no I/O.
+type core struct {
+	*network
+	now time.Time
+}
+
+func newCore(t *testing.T, opts Options) *core {
+	t.Helper()
+	sets, err := opts.rangeSets()
+	testkit.Check(t, err)
+	c := &core{newNetwork(definition{Sets: sets, role: rolePrimary, dualStack: opts.DualStack}, new(newCluster(true)), epoch), epoch}
+	c.change()
+	c.cluster.setPodsHealth(true, epoch)
+	c.restartLeaks(epoch)
+	return c
+}
+
+func (c *core) change(changes ...hostlocal.Change) {
+	c.folderChanged(hostlocal.Update{Synced: true, Present: true, Watching: true, Changes: changes}, c.now)
+}
+
+func (c *core) allocate(id string, addr netip.Addr) {
+	content := hostlocal.Content{Owner: hostlocal.Owner{ContainerID: id}}
+	c.change(hostlocal.Change{Kind: hostlocal.Allocated, Addr: addr, Content: content, Timed: true})
+}
+
+func (c *core) release(addr netip.Addr) {
+	c.change(hostlocal.Change{Kind: hostlocal.Released, Addr: addr, Timed: true})
+}
+
+func (c *core) replacePod(old, cur *pod) {
+	c.cluster.replacePod(old, cur)
+	c.podChanged(old, cur, c.now)
+}
+
+func (c *core) figures() (figures, []Suspect) {
+	return c.assess(view{now: c.now, running: true, nodeCurrent: true, podsCurrent: true})
+}
+
+func (c *core) snapshot() Snapshot {
+	f, suspects := c.figures()
+	return f.snapshot(suspects)
 }

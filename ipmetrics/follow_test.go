@@ -9,6 +9,9 @@ import (
 	"testing"
 
 	"github.com/fsnotify/fsnotify"
+
+	"github.com/nodekit/nodekit/internal/testkit"
+	"github.com/nodekit/nodekit/ipmetrics/internal/hostlocal"
 )
 
 func TestAllocationsNeedNoRescan(t *testing.T) {
@@ -24,7 +27,7 @@ func TestAllocationsNeedNoRescan(t *testing.T) {
 	equal(t, "used, allocations, reuses, read errors",
 		[]uint64{s.IPv4.Used, s.IPv4.Allocations, s.IPv4.Reuse.Count, s.ReadErrors}, []uint64{1, 200, 199, 0})
 	equal(t, "rescans", s.Rescans, map[string]uint64{
-		"start": 1, "periodic": 0, "poll": 0, "emptied": 0, "chmod": 0, "folder": 0, "overflow": 0, "watch_error": 0,
+		"start": 1, "periodic": 0, "poll": 0, "chmod": 0, "folder": 0, "overflow": 0, "watch_error": 0,
 	})
 	f.wantLogs()
 }
@@ -43,8 +46,8 @@ func TestAFileThatIsEmptyAtFirstGetsItsOwner(t *testing.T) {
 func TestOtherNetworksAndNamesInTheParentAreIgnored(t *testing.T) {
 	f := newFixture(t)
 	f.watch(Options{})
-	must(t, os.Mkdir(f.dir+"2", 0o755))
-	must(t, os.Mkdir(f.dir[:len(f.dir)-1], 0o755))
+	testkit.Check(t, os.Mkdir(f.dir+"2", 0o755))
+	testkit.Check(t, os.Mkdir(f.dir[:len(f.dir)-1], 0o755))
 	f.allocate("a", "../10.0.0.9", "fd00::2")
 	equal(t, "rescans", f.awaitUsed(0, 1).Rescans["folder"], 0)
 }
@@ -67,7 +70,7 @@ func TestAFolderThatIsMissingAtTheStartIsFoundAtOnce(t *testing.T) {
 		equal(t, "synced, watching, present", []bool{s.Synced, s.Watching, s.FolderPresent}, []bool{true, true, false})
 		wantKnown(t, "free", s.IPv4.Free, 253)
 
-		must(t, os.MkdirAll(f.dir, 0o755))
+		testkit.Check(t, os.MkdirAll(f.dir, 0o755))
 		f.allocate("a", "10.0.0.2")
 		equal(t, "allocations", f.awaitUsed(1, 0).IPv4.Allocations, 1)
 		f.wantWatched()
@@ -86,9 +89,9 @@ func TestAFolderThatGoesAndComesBackIsFollowed(t *testing.T) {
 			f := newFixture(t)
 			f.allocate("a", "10.0.0.2")
 			f.watch(Options{})
-			must(t, takeAway(f.dir))
+			testkit.Check(t, takeAway(f.dir))
 			f.await("no folder", func(s Snapshot) bool { return !s.FolderPresent && s.IPv4.Used == 0 })
-			must(t, os.MkdirAll(f.dir, 0o755))
+			testkit.Check(t, os.MkdirAll(f.dir, 0o755))
 			f.allocate("b", "10.0.0.2", "10.0.0.3")
 			equal(t, "IPv4", f.awaitUsed(2, 0).IPv4, Usage{Used: 2, Allocations: 2, Releases: 1})
 			f.wantWatched()
@@ -102,11 +105,11 @@ func TestAFolderThatIsRenamedAndRemovedAtOnceDoesNotHangTheCollector(t *testing.
 	f := newFixture(t)
 	f.watch(Options{})
 	for range 5 {
-		f.mu.Lock() // stalls the collector at the next event
+		f.monitor.mu.Lock() // stalls the collector at the next event
 		f.allocate("a", "10.0.0.2")
 		err := errors.Join(os.Rename(f.dir, f.dir+".old"), os.RemoveAll(f.dir+".old"), os.Mkdir(f.dir, 0o755))
-		f.mu.Unlock()
-		must(t, err)
+		f.monitor.mu.Unlock()
+		testkit.Check(t, err)
 		f.wantWatched()
 	}
 }
@@ -116,10 +119,10 @@ func TestAFolderThatIsALinkIsFollowedToItsNewTarget(t *testing.T) {
 	f.allocate("a", "10.0.0.2")
 	first, second := f.dir, t.TempDir()
 	f.dir += "-link"
-	must(t, os.Symlink(first, f.dir))
+	testkit.Check(t, os.Symlink(first, f.dir))
 	f.watch(Options{})
 	f.awaitUsed(1, 0)
-	must(t, errors.Join(os.Symlink(second, f.dir+".new"), os.Rename(f.dir+".new", f.dir)))
+	testkit.Check(t, errors.Join(os.Symlink(second, f.dir+".new"), os.Rename(f.dir+".new", f.dir)))
 	f.awaitUsed(0, 0)
 	f.wantWatched()
 }
@@ -128,18 +131,18 @@ func TestAChangeThatRaisesNoEventIsFoundByThePeriodicRescan(t *testing.T) {
 	top := t.TempDir()
 	f := &fixture{t: t, dir: filepath.Join(top, "link", "networks", "pods")}
 	for _, target := range []string{"old", "new"} {
-		must(t, os.MkdirAll(filepath.Join(top, target, "networks", "pods"), 0o755))
+		testkit.Check(t, os.MkdirAll(filepath.Join(top, target, "networks", "pods"), 0o755))
 	}
 	link := filepath.Join(top, "link")
-	must(t, os.Symlink("old", link))
+	testkit.Check(t, os.Symlink("old", link))
 	f.allocate("a", "10.0.0.2", "10.0.0.3")
 	f.watch(Options{})
 	f.remove("10.0.0.3")
 	f.awaitUsed(1, 0)
 
-	must(t, errors.Join(os.Remove(link), os.Symlink("new", link)))
+	testkit.Check(t, errors.Join(os.Remove(link), os.Symlink("new", link)))
 	f.allocate("b", "10.0.0.4", "10.0.0.5")
-	f.fake.Step(rescanPeriod)
+	f.fake.Step(hostlocal.RescanPeriod)
 	equal(t, "rescans", f.awaitUsed(2, 0).Rescans["periodic"], 1)
 	f.allocate("c", "10.0.0.3")
 	equal(t, "reuse", f.awaitUsed(3, 0).IPv4.Reuse, Reuse{})
@@ -160,7 +163,7 @@ func TestWithoutAWatchTheCollectorPollsSaysSoAndTriesAgain(t *testing.T) {
 			f := newFixture(t)
 			f.createOnFake(Options{})
 			var available atomic.Bool
-			f.newWatcher = func() (*fsnotify.Watcher, error) {
+			f.monitor.newWatcher = func() (*fsnotify.Watcher, error) {
 				if available.Load() {
 					return fsnotify.NewWatcher()
 				}
@@ -169,15 +172,15 @@ func TestWithoutAWatchTheCollectorPollsSaysSoAndTriesAgain(t *testing.T) {
 			f.run()
 			f.await("the first scan", func(s Snapshot) bool { return s.Synced })
 			f.allocate("a", "10.0.0.2")
-			f.fake.Step(fallbackPoll)
+			f.fake.Step(hostlocal.FallbackPoll)
 			s := f.awaitUsed(1, 0)
 			equal(t, "watching", s.Watching, false)
 			equal(t, "polls", s.Rescans["poll"], 1)
 
 			available.Store(true)
-			f.fake.Step(fallbackPoll)
+			f.fake.Step(hostlocal.FallbackPoll)
 			f.wantWatched()
-			f.wantLogs("polling it instead")
+			f.wantLogs("polling it instead", "watched again")
 		})
 	}
 }
@@ -186,7 +189,7 @@ func TestAFailedWatchIsReplaced(t *testing.T) {
 	f := newFixture(t)
 	f.createOnFake(Options{})
 	watchers := make(chan *fsnotify.Watcher, 2)
-	f.newWatcher = func() (*fsnotify.Watcher, error) {
+	f.monitor.newWatcher = func() (*fsnotify.Watcher, error) {
 		watcher, err := fsnotify.NewWatcher()
 		watchers <- watcher
 		return watcher, err
@@ -198,8 +201,8 @@ func TestAFailedWatchIsReplaced(t *testing.T) {
 	f.wantWatched()
 
 	// An unmount drops the watch like this, with no event.
-	must(t, (<-watchers).Remove(f.dir))
-	f.fake.Step(rescanPeriod)
+	testkit.Check(t, (<-watchers).Remove(f.dir))
+	f.fake.Step(hostlocal.RescanPeriod)
 	f.wantWatched()
 }
 
@@ -222,7 +225,7 @@ func TestAChmodOfTheFolderKeepsTheReleaseTimes(t *testing.T) {
 	f.allocate("a", "10.0.0.2", "10.0.0.3")
 	f.watch(Options{})
 	f.remove("10.0.0.2")
-	must(t, os.Chmod(f.dir, 0o750))
+	testkit.Check(t, os.Chmod(f.dir, 0o750))
 	f.await("a rescan", func(s Snapshot) bool { return s.Rescans["chmod"] > 0 })
 	f.allocate("b", "10.0.0.2")
 	f.await("the reuse", func(s Snapshot) bool { return s.IPv4.Reuse.Count == 1 })

@@ -6,152 +6,234 @@ import (
 	"time"
 )
 
-// leakTime is how long files and pods may disagree. A status trails the files, by
-// minutes if the kubelet is busy.
-const leakTime = 5 * time.Minute
+// clockSkew is how far the node's clock, which dates a file, may lag behind the API
+// server's, which dates a pod.
+const clockSkew = time.Minute
 
-// A Suspect is an address that no live pod has claimed for five minutes. It is a
-// place to look and not a file to delete: a pod may have yet to report it.
-type Suspect struct {
-	Addr netip.Addr
-	// Owner is the file's own text, or zero if it is empty or unreadable.
-	Owner Owner
-	// Since is when the collector first saw the address with no claim.
-	Since time.Time
+// A leakFinder compares one network's files with the pods' reports. It is told of each
+// change to either, and looks only at the addresses that the change concerns.
+type leakFinder struct {
+	cluster *cluster
+	ledger  *ledger
+	pool    *pool
+	// names holds the names by which pods report this network.
+	names map[string]bool
+
+	sandboxes map[sandboxID]*sandbox
+	unclaimed agingSet[sandboxID] // sandboxes of which no pod reports any address
+	family    [2]familyClaims
+
+	// The verdict takes time in proportion to the suspects, so it is kept until a change.
+	verdict      verdict
+	verdictStale bool
 }
 
-// A pod is what matters here of a Pod. The zero pod has no effect.
-type pod struct {
-	live  bool // on the pod network, and neither Succeeded nor Failed
-	addrs []netip.Addr
+// A sandbox holds the addresses of one container ID. A status shows only one address of
+// each family, so a claim of one covers all that its sandbox holds.
+type sandbox struct {
+	addrs   []netip.Addr
+	claimed int
 }
 
-// claims holds what the node's live pods say of their addresses.
-type claims struct {
-	byAddr      map[netip.Addr]*claim
-	addressless uint64 // live pods that report none
-
-	began   time.Time // when the pods were first known
-	synced  bool      // they have been
-	failing bool      // we are not hearing of their changes
-	resumed time.Time // when the last failure ended, plus the time to catch up
+// A sandboxID is a container ID, or else the address of a file that names no owner.
+type sandboxID struct {
+	container string
+	addr      netip.Addr
 }
 
-type claim struct {
-	pods     uint64
-	fileless time.Time // when the claim was made, or its file removed
+type familyClaims struct {
+	duplicates map[netip.Addr]struct{} // reported by two or more live pods
+	fileless   map[netip.Addr]struct{} // reported by a live pod, and not on file
+	unrecorded agingSet[netip.Addr]    // those of fileless that host-local could give again
 }
 
-// replace takes a pod's new version. The old one's claims go last, so that one
-// that both make is never broken.
-func (c *claims) replace(old, cur pod, l *ledger, now time.Time) {
-	if cur.live {
-		c.add(cur.addrs, now)
+type verdict struct {
+	suspects          []Suspect
+	unclaimed, leaked [2]int
+}
+
+// newLeakFinder starts the five minutes of every file and pod that there is.
+func newLeakFinder(c *cluster, l *ledger, p *pool, names map[string]bool, now time.Time) *leakFinder {
+	finder := &leakFinder{cluster: c, ledger: l, pool: p, names: names, sandboxes: make(map[sandboxID]*sandbox, len(l.owners))}
+	for _, f := range families {
+		finder.family[f] = familyClaims{duplicates: map[netip.Addr]struct{}{}, fileless: map[netip.Addr]struct{}{}}
 	}
-	if old.live {
-		c.drop(old.addrs, l, now)
+	for addr, f := range l.files {
+		f.claimed = false
+		finder.fileAdded(addr, f, now)
+	}
+	finder.reviewAll(now)
+	return finder
+}
+
+func sandboxOf(addr netip.Addr, f *file) sandboxID {
+	if f.HasOwner() {
+		return sandboxID{container: f.Owner.ContainerID}
+	}
+	return sandboxID{addr: addr}
+}
+
+// fileAdded takes a file that the ledger has gained. Its sandbox's five minutes start again.
+func (l *leakFinder) fileAdded(addr netip.Addr, f *file, now time.Time) {
+	id := sandboxOf(addr, f)
+	if l.sandboxes[id] == nil {
+		l.sandboxes[id] = new(sandbox)
+	}
+	l.sandboxes[id].addrs = append(l.sandboxes[id].addrs, addr)
+	l.unclaimed.set(id, false, now)
+	l.review(addr, now)
+}
+
+// fileRemoved takes a file that the ledger has lost.
+func (l *leakFinder) fileRemoved(addr netip.Addr, f *file, now time.Time) {
+	id := sandboxOf(addr, f)
+	box := l.sandboxes[id]
+	if f.claimed {
+		box.claimed--
+	}
+	if box.addrs = slices.DeleteFunc(box.addrs, func(held netip.Addr) bool { return held == addr }); len(box.addrs) == 0 {
+		delete(l.sandboxes, id)
+	}
+	l.unclaimed.set(id, len(box.addrs) > 0 && box.claimed == 0, now)
+	l.review(addr, now)
+}
+
+// podChanged takes a pod that the cluster has gained or lost. It may be nil.
+func (l *leakFinder) podChanged(p *pod, now time.Time) {
+	if p == nil {
+		return
+	}
+	l.verdictStale = true
+	for _, r := range p.reports {
+		l.review(r.addr, now)
 	}
 }
 
-func (c *claims) add(addrs []netip.Addr, now time.Time) {
-	if len(addrs) == 0 {
-		c.addressless++
+// reviewAll is for a change to the names or to the pool.
+func (l *leakFinder) reviewAll(now time.Time) {
+	l.verdictStale = true
+	for addr := range l.cluster.byAddr {
+		l.review(addr, now)
 	}
-	for _, addr := range addrs {
-		if c.byAddr[addr] == nil {
-			c.byAddr[addr] = &claim{fileless: now}
+}
+
+// review brings everything that depends on one address up to date.
+func (l *leakFinder) review(addr netip.Addr, now time.Time) {
+	l.verdictStale = true
+	var room [2]*pod
+	claimants, f, claims := len(l.appendClaimants(room[:0], addr)), l.ledger.files[addr], &l.family[familyOf(addr)]
+	fileless := claimants > 0 && f == nil
+	setMember(claims.duplicates, addr, claimants > 1)
+	setMember(claims.fileless, addr, fileless)
+	claims.unrecorded.set(addr, fileless && !l.pool.excludes(addr), now)
+	if f == nil {
+		return
+	}
+	id := sandboxOf(addr, f)
+	box := l.sandboxes[id]
+	if f.claimed {
+		box.claimed--
+	}
+	if f.claimed = claimants > 0; f.claimed {
+		box.claimed++
+	}
+	l.unclaimed.set(id, box.claimed == 0, now)
+}
+
+func setMember(set map[netip.Addr]struct{}, addr netip.Addr, member bool) {
+	if member {
+		set[addr] = struct{}{}
+	} else {
+		delete(set, addr)
+	}
+}
+
+// appendClaimants appends the live pods that report addr on this network, each once.
+func (l *leakFinder) appendClaimants(pods []*pod, addr netip.Addr) []*pod {
+	var last *pod // the claims of one pod stand together
+	for _, c := range l.cluster.byAddr[addr] {
+		if c.pod.live && c.pod != last && l.names[c.network] {
+			pods, last = append(pods, c.pod), c.pod
 		}
-		c.byAddr[addr].pods++
 	}
+	return pods
 }
 
-func (c *claims) drop(addrs []netip.Addr, l *ledger, now time.Time) {
-	if len(addrs) == 0 {
-		c.addressless--
-	}
-	for _, addr := range addrs {
-		if c.byAddr[addr].pods--; c.byAddr[addr].pods == 0 {
-			delete(c.byAddr, addr)
-		}
-		if f := l.files[addr]; f != nil {
-			f.unclaimed = now
-		}
-	}
+// anyFileless reports whether a live pod has an address of this network that is not on file.
+func (l *leakFinder) anyFileless() bool {
+	return len(l.family[ipv4].fileless)+len(l.family[ipv6].fileless) > 0
 }
 
-func (c *claims) fileRemoved(addr netip.Addr, now time.Time) {
-	if claim := c.byAddr[addr]; claim != nil {
-		claim.fileless = now
-	}
-}
-
-// setHealthy says whether the pods' watch is open.
-func (c *claims) setHealthy(healthy bool, now time.Time) {
-	switch {
-	case healthy && !c.synced:
-		c.began, c.synced = now, true
-	case healthy && c.failing:
-		c.resumed = now.Add(settleTime)
-	}
-	c.failing = !healthy
-}
-
-// current reports whether the claims can be trusted. To stale ones, every new
-// pod's address would be a leak.
-func (c *claims) current(now time.Time) bool {
-	return c.synced && !c.failing && !now.Before(c.resumed)
-}
-
-// count fills in the figures that compare files with pods.
-func (c *claims) count(s *Snapshot, l *ledger, now time.Time) {
+// age lets the time pass until now.
+func (l *leakFinder) age(now time.Time) {
 	overdue := now.Add(-leakTime)
-	s.Suspects = c.suspects(l, overdue)
-	var unclaimed, fileless, unrecorded [2]uint64
-	for _, suspect := range s.Suspects {
-		unclaimed[familyOf(suspect.Addr)]++
+	if l.unclaimed.age(overdue) {
+		l.verdictStale = true
 	}
-	for addr, claim := range c.byAddr {
-		if l.files[addr] == nil {
-			fileless[familyOf(addr)] += claim.pods
-			if !claim.fileless.After(overdue) {
-				unrecorded[familyOf(addr)]++
-			}
-		}
+	l.family[ipv4].unrecorded.age(overdue)
+	l.family[ipv6].unrecorded.age(overdue)
+}
+
+// fill sets the figures that compare files with pods, and returns the suspects. The
+// caller must not change them.
+func (l *leakFinder) fill(out *figures) []Suspect {
+	if l.verdictStale {
+		l.verdict, l.verdictStale = l.judge(), false
 	}
 	for _, f := range families {
-		// Each pod with no address on file may hold one that it has yet to report.
-		excused := min(unclaimed[f], c.addressless+fileless[f])
-		usage := s.usage(f)
-		usage.unclaimed = knownFigure(unclaimed[f])
-		usage.leaked = knownFigure(unclaimed[f] - excused)
-		usage.unrecorded = knownFigure(unrecorded[f])
+		usage := &out.family[f]
+		usage.unclaimed, usage.leaked = uint64(l.verdict.unclaimed[f]), known(l.verdict.leaked[f])
+		usage.unrecorded, usage.duplicates = known(l.family[f].unrecorded.countOld()), known(len(l.family[f].duplicates))
 	}
+	return l.verdict.suspects
 }
 
-// suspects returns the addresses that have had no claim since overdue. A status
-// shows one address a family, so a claim covers all that its sandbox holds.
-func (c *claims) suspects(l *ledger, overdue time.Time) (suspects []Suspect) {
-	if c.began.After(overdue) {
-		return nil
-	}
-	isSuspect := func(addr netip.Addr, f *file) bool { return !f.unclaimed.After(overdue) && c.byAddr[addr] == nil }
-	dead := map[string]bool{} // by sandbox
-	for addr, f := range l.files {
-		if isSuspect(addr, f) {
-			since := slices.MaxFunc([]time.Time{f.unclaimed, c.began}, time.Time.Compare)
-			suspects = append(suspects, Suspect{addr, f.owner, since})
-			dead[f.owner.ContainerID] = true
+func (l *leakFinder) judge() (v verdict) {
+	var written [2][]time.Time
+	for id, since := range l.unclaimed.old {
+		for _, addr := range l.sandboxes[id].addrs {
+			f := l.ledger.files[addr]
+			v.suspects = append(v.suspects, Suspect{addr, Owner(f.Owner), since})
+			written[familyOf(addr)] = append(written[familyOf(addr)], f.written)
 		}
 	}
-	if len(suspects) == 0 {
-		return nil
-	}
-	for addr, f := range l.files {
-		if f.hasOwner() && dead[f.owner.ContainerID] && !isSuspect(addr, f) {
-			delete(dead, f.owner.ContainerID)
+	slices.SortFunc(v.suspects, func(a, b Suspect) int { return a.Addr.Compare(b.Addr) })
+	for _, f := range families {
+		if v.unclaimed[f] = len(written[f]); v.unclaimed[f] > 0 {
+			v.leaked[f] = v.unclaimed[f] - mostExcused(written[f], l.possibleHolders(f))
 		}
 	}
-	suspects = slices.DeleteFunc(suspects, func(s Suspect) bool { return !dead[s.Owner.ContainerID] })
-	slices.SortFunc(suspects, func(a, b Suspect) int { return a.Addr.Compare(b.Addr) })
-	return suspects
+	return v
+}
+
+// possibleHolders returns, for each address that a live pod may hold without having
+// reported it, when that pod was created. Such a pod reports no address, or one that is
+// not on file because its status is behind.
+func (l *leakFinder) possibleHolders(f family) (created []time.Time) {
+	var pods []*pod
+	for p := range l.cluster.awaiting {
+		if primary := l.names[podNetwork]; primary && p.awaitsPrimary || !primary && p.awaitsSecondary {
+			pods = append(pods, p)
+		}
+	}
+	for addr := range l.family[f].fileless {
+		pods = l.appendClaimants(pods, addr)
+	}
+	for _, p := range pods {
+		created = append(created, p.created)
+	}
+	return slices.Repeat(created, l.ledger.expected.most[f])
+}
+
+// mostExcused returns how many files the pods can account for, one each. A pod cannot own
+// a file that is older than itself.
+func mostExcused(files, pods []time.Time) (excused int) {
+	slices.SortFunc(files, time.Time.Compare)
+	slices.SortFunc(pods, time.Time.Compare)
+	for _, written := range files {
+		if excused < len(pods) && !pods[excused].After(written.Add(clockSkew)) {
+			excused++
+		}
+	}
+	return excused
 }

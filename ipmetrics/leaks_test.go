@@ -2,6 +2,8 @@ package ipmetrics
 
 import (
 	"encoding/json"
+	"errors"
+	"fmt"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -10,6 +12,9 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodekit/nodekit/internal/testkit"
 )
 
 func suspectAddrs(s Snapshot) (addrs []string) {
@@ -22,8 +27,8 @@ func suspectAddrs(s Snapshot) (addrs []string) {
 func readRealNode[T any](t *testing.T, name string) (value T) {
 	t.Helper()
 	data, err := os.ReadFile(filepath.Join("testdata", "real-node", name))
-	must(t, err)
-	must(t, json.Unmarshal(data, &value))
+	testkit.Check(t, err)
+	testkit.Check(t, json.Unmarshal(data, &value))
 	return value
 }
 
@@ -33,9 +38,9 @@ func TestARealNodeHasNoLeak(t *testing.T) {
 		for name, text := range readRealNode[map[string]string](t, "store.json") {
 			f.write(name, text)
 		}
-		f.poll(newCluster(readRealNode[*corev1.Node](t, "node.json"), readRealNode[*corev1.PodList](t, "pods.json")).options())
+		f.poll(newAPI(readRealNode[*corev1.Node](t, "node.json"), readRealNode[*corev1.PodList](t, "pods.json")).options())
 		s := f.after(2 * leakTime)
-		want := Usage{Used: 2, unclaimed: knownFigure(0), leaked: knownFigure(0), unrecorded: knownFigure(0)}
+		want := Usage{Used: 2, duplicates: known(0), leaked: known(0), unrecorded: known(0)}
 		equal(t, "IPv4", s.IPv4, want)
 		equal(t, "IPv6", s.IPv6, want)
 		equal(t, "dual-stack owners", s.DualStackOwners, 2)
@@ -59,7 +64,7 @@ func TestAnAddressLeaksFiveMinutesAfterItsLastClaim(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				f := newFixture(t)
-				api := newCluster(newNode(), newPod("a", corev1.PodRunning, "10.0.0.2"))
+				api := newAPI(newNode(), newPod("a", corev1.PodRunning, "10.0.0.2"))
 				f.allocate("sandbox", "10.0.0.2")
 				f.poll(api.options())
 				wantKnown(t, "leaks while the pod lives", f.after(leakTime).IPv4.Leaked, 0)
@@ -83,7 +88,7 @@ func TestAnAddressLeaksFiveMinutesAfterItsLastClaim(t *testing.T) {
 func TestPodsThatMayHoldAnUnclaimedAddressAreTakenOff(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t)
-		api := newCluster(newNode("10.0.0.0/24"),
+		api := newAPI(newNode("10.0.0.0/24"),
 			newPod("starting", corev1.PodPending),
 			newPod("stale", corev1.PodRunning, "10.0.0.99"),
 			newPod("never-started", corev1.PodFailed))
@@ -107,7 +112,7 @@ func TestPodsThatMayHoldAnUnclaimedAddressAreTakenOff(t *testing.T) {
 func TestAClaimCoversAllThatItsSandboxHolds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t)
-		api := newCluster(newNode(), newPod("a", corev1.PodRunning, "10.0.0.2"))
+		api := newAPI(newNode(), newPod("a", corev1.PodRunning, "10.0.0.2"))
 		f.allocate("sandbox", "10.0.0.2", "fd00::2")
 		f.write("10.0.0.3", "sandbox\r\nnet1")
 		f.poll(api.options())
@@ -121,7 +126,7 @@ func TestAClaimCoversAllThatItsSandboxHolds(t *testing.T) {
 func TestAnAddressThatTwoPodsListStaysClaimedUntilBothEnd(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t)
-		api := newCluster(newNode(), newPod("old", corev1.PodRunning, "10.0.0.2"), newPod("new", corev1.PodRunning, "10.0.0.2"))
+		api := newAPI(newNode(), newPod("old", corev1.PodRunning, "10.0.0.2"), newPod("new", corev1.PodRunning, "10.0.0.2"))
 		f.allocate("new", "10.0.0.2")
 		f.poll(api.options())
 		api.deletePod(t, "old")
@@ -133,7 +138,7 @@ func TestALivePodsAddressWithNoFileIsUnrecordedAfterFiveMinutes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t)
 		pod := newPod("a", corev1.PodRunning, "10.0.0.2", "fd00::2")
-		api := newCluster(newNode(), pod)
+		api := newAPI(newNode(), pod)
 		f.allocate("a", "10.0.0.2", "fd00::2")
 		f.poll(api.options())
 		f.after(leakTime)
@@ -150,20 +155,20 @@ func TestLeaksAreKnownOnlyOnThePodsOwnNetwork(t *testing.T) {
 	running := newPod("a", corev1.PodRunning, "10.0.0.2")
 	for name, test := range map[string]struct {
 		files  map[string]string
-		api    cluster
+		api    fakeAPI
 		ranges []Range
 		known  bool
 	}{
-		"secondary":             {files: map[string]string{"192.168.0.2": "a"}, api: newCluster(newNode("10.0.0.0/24"), running)},
-		"secondary with ranges": {files: map[string]string{"192.168.0.2": "a"}, api: newCluster(running), ranges: subnets("192.168.0.0/24")},
-		"secondary and empty":   {files: map[string]string{"last_reserved_ip.0": "192.168.0.2"}, api: newCluster(newNode("10.0.0.0/24"), running)},
-		"never used":            {api: newCluster(newNode("10.0.0.0/24"), running)},
+		"secondary":             {files: map[string]string{"192.168.0.2": "a"}, api: newAPI(newNode("10.0.0.0/24"), running)},
+		"secondary with ranges": {files: map[string]string{"192.168.0.2": "a"}, api: newAPI(running), ranges: subnets("192.168.0.0/24")},
+		"secondary and empty":   {files: map[string]string{"last_reserved_ip.0": "192.168.0.2"}, api: newAPI(newNode("10.0.0.0/24"), running)},
+		"never used":            {api: newAPI(newNode("10.0.0.0/24"), running)},
 
-		"in a live pod's status":     {known: true, files: map[string]string{"10.0.0.2": "a"}, api: newCluster(running)},
-		"in a finished pod's status": {known: true, files: map[string]string{"10.0.0.2": "a"}, api: newCluster(newPod("a", corev1.PodFailed, "10.0.0.2"))},
-		"in the Node's CIDR":         {known: true, files: map[string]string{"10.0.0.9": "a"}, api: newCluster(newNode("10.0.0.0/24"))},
-		"empty, with a marker":       {known: true, files: map[string]string{"last_reserved_ip.0": "10.0.0.9"}, api: newCluster(newNode("10.0.0.0/24"))},
-		"wiped, with ranges":         {known: true, api: newCluster(running), ranges: subnets("10.0.0.0/24")},
+		"in a live pod's status":     {known: true, files: map[string]string{"10.0.0.2": "a"}, api: newAPI(running)},
+		"in a finished pod's status": {known: true, files: map[string]string{"10.0.0.2": "a"}, api: newAPI(newPod("a", corev1.PodFailed, "10.0.0.2"))},
+		"in the Node's CIDR":         {known: true, files: map[string]string{"10.0.0.9": "a"}, api: newAPI(newNode("10.0.0.0/24"))},
+		"empty, with a marker":       {known: true, files: map[string]string{"last_reserved_ip.0": "10.0.0.9"}, api: newAPI(newNode("10.0.0.0/24"))},
+		"wiped, with ranges":         {known: true, api: newAPI(running), ranges: subnets("10.0.0.0/24")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -186,9 +191,77 @@ func TestLeaksAreAbsentUnlessAskedFor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t)
 		f.allocate("a", "10.0.0.2")
-		opts := newCluster(newNode("10.0.0.0/24")).options()
+		opts := newAPI(newNode("10.0.0.0/24")).options()
 		opts.DetectLeaks = false
 		f.poll(opts)
 		wantUnknown(t, "leaks", f.after(leakTime).IPv4.Leaked)
+	})
+}
+
+func TestAPodCannotOwnAFileThatIsOlderThanItself(t *testing.T) {
+	for name, startsFirst := range map[string]bool{"the leaks are seen as they happen": true, "the process starts after the pods": false} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				f, api := newFixture(t), newAPI(newNode("10.0.0.0/29"))
+				opts := api.options()
+				if opts.Poll = time.Minute; startsFirst {
+					f.poll(opts)
+				}
+				for host := 2; host <= 6; host++ {
+					f.allocate(fmt.Sprint("gone-", host), fmt.Sprint("10.0.0.", host))
+					backdate(t, f.path(fmt.Sprint("10.0.0.", host)), 0)
+				}
+				synctest.Sleep(time.Hour)
+				pending := newPod("", corev1.PodPending)
+				pending.CreationTimestamp = metav1.Now()
+				for i := range 5 {
+					pending.Name = fmt.Sprint("pending-", i)
+					testkit.Check(t, api.Tracker().Add(pending))
+				}
+				if synctest.Sleep(time.Hour); !startsFirst {
+					f.poll(opts)
+				}
+				usage := f.after(leakTime).IPv4
+				wantKnown(t, "free", usage.Free, 0)
+				wantKnown(t, "leaks", usage.Leaked, 5)
+
+				pending.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: "hash"}
+				api.updatePod(t, pending)
+				wantKnown(t, "leaks beside a static pod, whose age is unknown", f.after(0).IPv4.Leaked, 4)
+			})
+		})
+	}
+}
+
+func TestEachPodExcusesOneFileThatIsNotOlder(t *testing.T) {
+	at := func(minutes ...int) (times []time.Time) {
+		for _, m := range minutes {
+			times = append(times, epoch.Add(time.Duration(m)*time.Minute))
+		}
+		return times
+	}
+	equal(t, "the older pod takes the older file", mostExcused(at(30, 10), at(20, 5)), 2)
+	equal(t, "one file for two pods", mostExcused(at(10, 30), at(20, 20)), 1)
+	equal(t, "within the clocks' skew", mostExcused(at(10), at(11)), 1)
+	equal(t, "past it", mostExcused(at(10), at(12)), 0)
+}
+
+func TestPodsThatShareAddressesAfterALostStoreAreDuplicates(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, api := newFixture(t), newAPI(newNode("10.0.0.0/24"), newPod("finished", corev1.PodSucceeded, "10.0.0.2"))
+		f.poll(api.options())
+		for _, generation := range []string{"old", "new"} {
+			testkit.Check(t, errors.Join(os.RemoveAll(f.dir), os.Mkdir(f.dir, 0o755)))
+			equal(t, "duplicates", f.after(time.Second).IPv4.duplicates.n, 0)
+			for _, addr := range []string{"10.0.0.2", "10.0.0.3", "10.0.0.4"} {
+				f.allocate(generation+addr, addr)
+				testkit.Check(t, api.Tracker().Add(newPod(generation+addr, corev1.PodRunning, addr)))
+			}
+			f.after(time.Second)
+		}
+		wantKnown(t, "duplicates", f.Snapshot().IPv4.Duplicates, 3)
+		wantLines(t, scrape(t, f.Collector), `nodekit_ip_addresses_duplicate{family="ipv4",network="pods"} 3`)
+		api.deletePod(t, "old10.0.0.2")
+		wantKnown(t, "duplicates", f.after(0).IPv4.Duplicates, 2)
 	})
 }

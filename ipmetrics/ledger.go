@@ -3,139 +3,125 @@ package ipmetrics
 import (
 	"net/netip"
 	"time"
+
+	"github.com/nodekit/nodekit/ipmetrics/internal/hostlocal"
 )
 
-// settleTime is how long a half-finished allocation or release may last before it
-// is a fault. host-local makes a file before it fills it, and gives up its lock
-// between an owner's two families.
-const settleTime = 10 * time.Second
-
-// A ledger holds the folder's addresses, by file and by owner.
+// A ledger holds a folder's addresses by file and by owner, and keeps the figures that
+// need nothing else up to date.
 type ledger struct {
-	files  map[netip.Addr]*file
-	owners map[Owner]*holding
+	files           map[netip.Addr]*file
+	owners          map[hostlocal.Owner]holding
+	expected        expectation
+	family          [2]familyLedger
+	dualStackOwners int
 }
 
 type file struct {
-	content
-	changed   time.Time // when the content last did
-	unclaimed time.Time // that, or when a pod last gave the address up
-	scan      uint64    // the last scan that found it
+	hostlocal.Content
+	written time.Time // when its owner was given the address
+	claimed bool      // a live pod reports the address; kept by leakFinder
 }
 
-// A holding counts one owner's addresses.
-type holding struct {
-	addresses [2]uint64
-	changed   time.Time // when it last gained or lost a family
+// A holding counts one owner's addresses of each family.
+type holding [2]int
+
+func (h holding) isDualStack() bool { return h[ipv4] > 0 && h[ipv6] > 0 }
+
+// An expectation says what each owner should hold.
+type expectation struct {
+	most      holding // one address for each range set
+	dualStack bool    // at least one of each family
 }
 
-func newLedger(size int) ledger {
-	return ledger{make(map[netip.Addr]*file, size), make(map[Owner]*holding, size)}
+type familyLedger struct {
+	used, unreadable int
+	ownerless        agingSet[netip.Addr]
+	ownersWithout    agingSet[hostlocal.Owner]
+	surplus          agingSet[nthAddress]
 }
 
-// add enters an address that the ledger lacks.
-func (l *ledger) add(addr netip.Addr, c content, now time.Time) *file {
-	f := &file{content: c, changed: now, unclaimed: now}
+// An nthAddress stands for an owner's second address of a family, its third, and so on.
+// Each ages by itself, or an owner that keeps gaining addresses would never show.
+type nthAddress struct {
+	owner hostlocal.Owner
+	n     int
+}
+
+func (l *ledger) add(addr netip.Addr, f *file, now time.Time) {
 	l.files[addr] = f
-	l.hold(addr, c, now)
-	return f
-}
-
-// rewrite gives an address's file its present content.
-func (l *ledger) rewrite(addr netip.Addr, f *file, c content, now time.Time) {
-	if c != f.content {
-		l.letGo(addr, f.content, now)
-		l.hold(addr, c, now)
-		f.content, f.changed, f.unclaimed = c, now, now
-	}
+	l.count(addr, f, 1, now)
 }
 
 func (l *ledger) remove(addr netip.Addr, f *file, now time.Time) {
 	delete(l.files, addr)
-	l.letGo(addr, f.content, now)
+	l.count(addr, f, -1, now)
 }
 
-func (l *ledger) hold(addr netip.Addr, c content, now time.Time) {
-	if !c.hasOwner() {
-		return
-	}
-	h := l.owners[c.owner]
-	if h == nil {
-		h = new(holding)
-		l.owners[c.owner] = h
-	}
-	if h.addresses[familyOf(addr)]++; h.addresses[familyOf(addr)] == 1 {
-		h.changed = now
-	}
-}
-
-func (l *ledger) letGo(addr netip.Addr, c content, now time.Time) {
-	if !c.hasOwner() {
-		return
-	}
-	h := l.owners[c.owner]
-	if h.addresses[familyOf(addr)]--; h.addresses[familyOf(addr)] == 0 {
-		h.changed = now
-	}
-	if h.addresses == [2]uint64{} {
-		delete(l.owners, c.owner)
-	}
-}
-
-// countFiles fills in the figures that single files give.
-func (l *ledger) countFiles(s *Snapshot, now time.Time) {
-	settled := now.Add(-settleTime)
-	for addr, f := range l.files {
-		usage := s.usage(familyOf(addr))
-		usage.Used++
-		if f.unreadable {
-			usage.Unreadable++
-		} else if !f.hasOwner() && !f.changed.After(settled) {
-			usage.Ownerless++
+// count takes a file that has come if delta is 1, or gone if it is -1.
+func (l *ledger) count(addr netip.Addr, f *file, delta int, now time.Time) {
+	counts := &l.family[familyOf(addr)]
+	counts.used += delta
+	switch {
+	case f.Unreadable:
+		counts.unreadable += delta
+	case !f.HasOwner():
+		counts.ownerless.set(addr, delta > 0, now)
+	default:
+		before := l.owners[f.Owner]
+		after := before
+		if after[familyOf(addr)] += delta; after == (holding{}) {
+			delete(l.owners, f.Owner)
+		} else {
+			l.owners[f.Owner] = after
 		}
+		if before.isDualStack() != after.isDualStack() {
+			l.dualStackOwners += delta
+		}
+		l.judge(f.Owner, before, after, now)
 	}
 }
 
-// countOwners fills in the figures that owners give. It follows countFiles.
-func (l *ledger) countOwners(s *Snapshot, dualStack bool, now time.Time) {
-	settled := now.Add(-settleTime)
-	anySurplus := false
-	for _, h := range l.owners {
-		if h.addresses[ipv4] > 0 && h.addresses[ipv6] > 0 {
-			s.DualStackOwners++
-		}
-		for _, f := range families {
-			anySurplus = anySurplus || h.addresses[f] > 1
-			if dualStack && h.addresses[f] == 0 && !h.changed.After(settled) {
-				s.usage(f).OwnersWithout++
-			}
-		}
-	}
-	if anySurplus {
-		l.countSurplus(s, settled)
-	}
+// judge compares an owner's new holding with the expected one.
+func (l *ledger) judge(owner hostlocal.Owner, before, after holding, now time.Time) {
 	for _, f := range families {
-		// Each unreadable file may be the one that an owner seems to lack.
-		usage := s.usage(f)
-		usage.OwnersWithout -= min(usage.OwnersWithout, usage.Unreadable)
+		counts := &l.family[f]
+		if l.expected.dualStack {
+			counts.ownersWithout.set(owner, after[f] == 0 && after != holding{}, now)
+		}
+		for n := max(min(before[f], after[f]), l.expected.most[f]); n < max(before[f], after[f]); n++ {
+			counts.surplus.set(nthAddress{owner, n + 1}, after[f] > before[f], now)
+		}
 	}
 }
 
-// countSurplus lets each file settle by itself, or an owner that keeps gaining
-// addresses would never show.
-func (l *ledger) countSurplus(s *Snapshot, settled time.Time) {
-	type share struct {
-		owner  Owner
-		family family
+// expect changes what owners should hold. Their ten seconds then start again.
+func (l *ledger) expect(expected expectation, now time.Time) {
+	if expected == l.expected {
+		return
 	}
-	held := map[share]bool{}
-	for addr, f := range l.files {
-		if f.hasOwner() && !f.changed.After(settled) {
-			key := share{f.owner, familyOf(addr)}
-			if held[key] {
-				s.usage(key.family).Surplus++
-			}
-			held[key] = true
-		}
+	l.expected = expected
+	for _, f := range families {
+		l.family[f].ownersWithout, l.family[f].surplus = agingSet[hostlocal.Owner]{}, agingSet[nthAddress]{}
 	}
+	for owner, held := range l.owners {
+		l.judge(owner, holding{}, held, now)
+	}
+}
+
+// age lets the time pass until now.
+func (l *ledger) age(now time.Time) {
+	settled := now.Add(-settleTime)
+	for _, f := range families {
+		l.family[f].ownerless.age(settled)
+		l.family[f].ownersWithout.age(settled)
+		l.family[f].surplus.age(settled)
+	}
+}
+
+func (l *familyLedger) fill(out *Usage) {
+	out.Used, out.Unreadable = uint64(l.used), uint64(l.unreadable)
+	out.Ownerless, out.Surplus = l.ownerless.countOld(), l.surplus.countOld()
+	// Each unreadable file may be the one that an owner seems to lack.
+	out.OwnersWithout = max(l.ownersWithout.countOld(), out.Unreadable) - out.Unreadable
 }

@@ -96,8 +96,8 @@ func TestOneFamilyIsAFaultOnlyOnADualStackNetwork(t *testing.T) {
 		"no ranges":        {Options{}, 0},
 		"one family":       {Options{Ranges: subnets("10.0.0.0/24")}, 0},
 		"both families":    {Options{Ranges: subnets("10.0.0.0/24", "fd00::/64")}, 1},
-		"the Node's CIDRs": {newCluster(newNode("10.0.0.0/24", "fd00::/64")).options(), 1},
-		"another network":  {newCluster(newNode("10.9.0.0/24", "fd09::/64")).options(), 0},
+		"the Node's CIDRs": {newAPI(newNode("10.0.0.0/24", "fd00::/64")).options(), 1},
+		"another network":  {newAPI(newNode("10.9.0.0/24", "fd09::/64")).options(), 0},
 		"DualStack":        {Options{DualStack: true}, 1},
 	} {
 		t.Run(name, func(t *testing.T) {

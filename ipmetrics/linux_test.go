@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nodekit/nodekit/internal/testkit"
 )
 
 // dropPrivileges makes this thread obey file modes. For any user but root it does already.
@@ -26,14 +28,14 @@ func TestAnUnreadableFileIsUsedAndMakesNoFalseFault(t *testing.T) {
 		f := newFixture(t)
 		f.allocate("a", "10.0.0.2", "fd00::2")
 		f.allocate("b", "10.0.0.3", "fd00::3")
-		must(t, errors.Join(os.Chmod(f.path("10.0.0.2"), 0), os.Chmod(f.path("10.0.0.3"), 0)))
+		testkit.Check(t, errors.Join(os.Chmod(f.path("10.0.0.2"), 0), os.Chmod(f.path("10.0.0.3"), 0)))
 		f.poll(Options{Ranges: subnets("10.0.0.0/24", "fd00::/64")})
 		equal(t, "read errors", f.Snapshot().ReadErrors, 2)
 
 		s := f.after(time.Minute)
 		equal(t, "used, unreadable, faults", []uint64{s.IPv4.Used, s.IPv4.Unreadable, faults(s)}, []uint64{2, 2, 0})
 		wantKnown(t, "free", s.IPv4.Free, 251)
-		f.wantLogs("permission denied")
+		f.wantLogs("permission denied", "skipped=59")
 	})
 }
 
@@ -41,9 +43,9 @@ func TestAChangeOfModeIsSeenAtOnce(t *testing.T) {
 	f := newFixture(t)
 	f.allocate("a", "10.0.0.2", "fd00::2")
 	f.watch(Options{})
-	must(t, os.Chmod(f.path("10.0.0.2"), 0))
+	testkit.Check(t, os.Chmod(f.path("10.0.0.2"), 0))
 	f.await("an unreadable file", func(s Snapshot) bool { return s.IPv4.Unreadable == 1 && s.ReadErrors == 1 })
-	must(t, os.Chmod(f.path("10.0.0.2"), 0o600))
+	testkit.Check(t, os.Chmod(f.path("10.0.0.2"), 0o600))
 	s := f.await("its owner", func(s Snapshot) bool { return s.IPv4.Unreadable == 0 && s.DualStackOwners == 1 })
 	equal(t, "allocations", s.IPv4.Allocations, 0)
 }
@@ -53,20 +55,22 @@ func TestAnUnreadableFolderHasNoFiguresUntilItCanBeRead(t *testing.T) {
 		f := newFixture(t)
 		f.allocate("a", "10.0.0.2")
 		f.poll(Options{})
-		must(t, os.Chmod(f.dir, 0))
+		testkit.Check(t, os.Chmod(f.dir, 0))
 		s := f.after(3 * time.Second)
-		must(t, os.Chmod(f.dir, 0o755))
+		testkit.ErrorContains(t, f.Err(), `network "pods"`, "permission denied")
+		testkit.Check(t, os.Chmod(f.dir, 0o755))
 		equal(t, "synced, present", []bool{s.Synced, s.FolderPresent}, []bool{false, true})
 		equal(t, "IPv4", s.IPv4, Usage{})
 		equal(t, "read errors", s.ReadErrors, 3)
 		equal(t, "IPv4 afterwards", f.after(time.Second).IPv4, Usage{Used: 1})
-		f.wantLogs("Cannot read the network's folder")
+		f.wantLogs("Cannot read the network's folder", "can be read again")
+		testkit.Check(t, f.Err())
 	})
 }
 
 func TestOnlyRegularFilesAreReadAndOnlyTheirStart(t *testing.T) {
 	addOddFiles := func(f *fixture) {
-		must(t, errors.Join(
+		testkit.Check(t, errors.Join(
 			unix.Mkfifo(f.path("10.0.0.3"), 0o600),
 			os.Mkdir(f.path("10.0.0.4"), 0o755),
 			os.Symlink(f.path("10.0.0.2"), f.path("10.0.0.5")),
@@ -91,32 +95,29 @@ func TestOnlyRegularFilesAreReadAndOnlyTheirStart(t *testing.T) {
 	}
 }
 
-func TestAFIFOThatTakesAFilesPlaceFailsAtOnce(t *testing.T) {
+func TestAFIFOIsNoFolder(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "10.0.0.2")
-	must(t, unix.Mkfifo(path, 0o600))
-	if _, err := readOwner(nil, path, 0); !errors.Is(err, unix.ESPIPE) {
-		t.Errorf("reading it as a regular file gave %v, want ESPIPE", err)
-	}
+	testkit.Check(t, unix.Mkfifo(path, 0o600))
 	_, err := New(path, Options{})
-	wantError(t, err, "not a directory")
+	testkit.ErrorContains(t, err, "not a directory")
 }
 
 func TestTheFolderIsNeverWrittenAndTheLockNeverTaken(t *testing.T) {
 	f := newFixture(t)
 	f.allocate("a", "10.0.0.2")
 	lock, err := os.Create(f.path("lock"))
-	must(t, err)
-	defer func() { must(t, lock.Close()) }()
-	must(t, unix.Flock(int(lock.Fd()), unix.LOCK_EX))
+	testkit.Check(t, err)
+	defer func() { testkit.Check(t, lock.Close()) }()
+	testkit.Check(t, unix.Flock(int(lock.Fd()), unix.LOCK_EX))
 
 	// Any change in the folder, and any opening of the lock, would queue an event.
 	events, err := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
-	must(t, err)
-	defer func() { must(t, unix.Close(events)) }()
+	testkit.Check(t, err)
+	defer func() { testkit.Check(t, unix.Close(events)) }()
 	_, err = unix.InotifyAddWatch(events, f.dir, unix.IN_ALL_EVENTS&^(unix.IN_OPEN|unix.IN_ACCESS|unix.IN_CLOSE_NOWRITE))
-	must(t, err)
+	testkit.Check(t, err)
 	_, err = unix.InotifyAddWatch(events, lock.Name(), unix.IN_ALL_EVENTS)
-	must(t, err)
+	testkit.Check(t, err)
 
 	f.watch(Options{})
 	f.awaitUsed(1, 0)
@@ -128,9 +129,9 @@ func TestTheFolderIsNeverWrittenAndTheLockNeverTaken(t *testing.T) {
 
 func TestAnOverflowIsRepairedAndInventsNoReuse(t *testing.T) {
 	text, err := os.ReadFile("/proc/sys/fs/inotify/max_queued_events")
-	must(t, err)
+	testkit.Check(t, err)
 	queueSize, err := strconv.Atoi(strings.TrimSpace(string(text)))
-	must(t, err)
+	testkit.Check(t, err)
 	f := newFixture(t)
 	f.allocate("a", "10.0.0.2", "10.0.0.3", "10.0.0.4")
 	f.write("lock", "")
@@ -139,15 +140,15 @@ func TestAnOverflowIsRepairedAndInventsNoReuse(t *testing.T) {
 	f.remove("10.0.0.2")
 	f.awaitUsed(2, 0)
 
-	f.mu.Lock() // stalls the collector at the next address's event
+	f.monitor.mu.Lock() // stalls the collector at the next address's event
 	f.allocate("b", "10.0.0.5")
 	for range queueSize/2 + 4096 { // two names in turn, or the kernel merges the events
-		must(t, errors.Join(os.Chmod(f.path("lock"), 0o600), os.Chmod(f.path("last_reserved_ip.0"), 0o600)))
+		testkit.Check(t, errors.Join(os.Chmod(f.path("lock"), 0o600), os.Chmod(f.path("last_reserved_ip.0"), 0o600)))
 	}
 	f.allocate("unseen", "10.0.0.2")
 	f.remove("10.0.0.2", "10.0.0.3", "10.0.0.4")
 	f.allocate("c", "10.0.0.4", "fd00::4")
-	f.mu.Unlock()
+	f.monitor.mu.Unlock()
 
 	s := f.await("the rescan", func(s Snapshot) bool { return s.Rescans["overflow"] == 1 })
 	equal(t, "IPv4", s.IPv4, Usage{Used: 2, Allocations: 2, Releases: 3})
@@ -159,14 +160,14 @@ func TestAnOverflowIsRepairedAndInventsNoReuse(t *testing.T) {
 func TestRunLeavesNoFileOpen(t *testing.T) {
 	openFiles := func() []fs.DirEntry {
 		entries, err := os.ReadDir("/proc/self/fd")
-		must(t, err)
+		testkit.Check(t, err)
 		return entries
 	}
 	f := newFixture(t)
 	f.allocate("a", "10.0.0.2")
 	before := len(openFiles())
 	f.watch(Options{})
-	must(t, os.Rename(f.dir, f.dir+".old"))
+	testkit.Check(t, os.Rename(f.dir, f.dir+".old"))
 	f.awaitUsed(0, 0)
 	f.stop()
 	equal(t, "open files", len(openFiles()), before)

@@ -2,82 +2,164 @@ package ipmetrics
 
 import (
 	"slices"
+	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/nodekit/nodekit/internal/promreg"
+	"github.com/nodekit/nodekit/ipmetrics/internal/hostlocal"
 )
 
-const prefix = "nodekit_ip_"
+const (
+	prefix      = "nodekit_ip_"
+	healthyHelp = "1 while every source can be read and the figures are current."
+)
 
-// Describe implements prometheus.Collector.
-func (c *Collector) Describe(ch chan<- *prometheus.Desc) { describe(c.metrics, ch) }
+// descs describes the metrics of a network.
+type descs struct {
+	used, capacity, free, outside                   *prometheus.Desc
+	unreadable, ownerless, surplus, missingFamily   *prometheus.Desc
+	unclaimed, leaked, unrecorded, duplicates       *prometheus.Desc
+	allocations, releases, reuse, reuseMin          *prometheus.Desc
+	dualStack, primary, synced, present, watchAlive *prometheus.Desc
+	rescans, readErrors, apiErrors                  *prometheus.Desc
 
-// Collect implements prometheus.Collector. All its figures are of one instant.
-func (c *Collector) Collect(ch chan<- prometheus.Metric) { collect(c.metrics, c.Snapshot(), ch) }
-
-func networkMetrics(network string) []metric {
-	dualStack := series{prefix + "owners_dual_stack", "Owners that hold an address of each family.", prometheus.Labels{"network": network}}.
-		gauge(func(s *Snapshot) figure { return s.ifSynced(s.DualStackOwners) })
-	return slices.Concat(familyMetrics(network, ipv4), familyMetrics(network, ipv6), []metric{dualStack}, healthMetrics(network))
+	all []*prometheus.Desc
 }
 
-func familyMetrics(network string, f family) []metric {
-	named := func(name, help string) series {
-		return series{prefix + name, help, prometheus.Labels{"network": network, "family": f.String()}}
+// newDescs takes the network label. It is constant for a Collector, so that several can
+// share a registry, and variable for a Set.
+func newDescs(constant prometheus.Labels, variable ...string) *descs {
+	d := new(descs)
+	desc := func(name, help string, labels ...string) *prometheus.Desc {
+		d.all = append(d.all, prometheus.NewDesc(prefix+name, help, slices.Concat(variable, labels), constant))
+		return d.all[len(d.all)-1]
 	}
-	return []metric{
-		named("addresses_used", "Addresses that have a file.").
-			gauge(func(s *Snapshot) figure { return s.ifSynced(s.usage(f).Used) }),
-		named("addresses_capacity", "Addresses that the ranges can give.").
-			gauge(func(s *Snapshot) figure { return s.usage(f).capacity }),
-		named("addresses_free", "Addresses that can still be allocated.").
-			gauge(func(s *Snapshot) figure { return s.usage(f).free }),
-		named("addresses_outside", "Used addresses in none of the known subnets. With any, capacity is unknown.").
-			gauge(func(s *Snapshot) figure { return s.ifSynced(s.usage(f).Outside) }),
-		named("addresses_unreadable", "Used addresses whose file cannot be read.").
-			gauge(func(s *Snapshot) figure { return s.ifSynced(s.usage(f).Unreadable) }),
-		named("addresses_ownerless", "Used addresses whose file has stayed empty.").
-			gauge(func(s *Snapshot) figure { return s.ifSynced(s.usage(f).Ownerless) }),
-		named("addresses_surplus", "Addresses beyond their owner's first of this family.").
-			gauge(func(s *Snapshot) figure { return s.ifSynced(s.usage(f).Surplus) }),
-		named("addresses_unclaimed", "Used addresses that no live pod has claimed for five minutes.").
-			gauge(func(s *Snapshot) figure { return s.usage(f).unclaimed }),
-		named("addresses_leaked", "Unclaimed addresses, less the live pods that may hold one.").
-			gauge(func(s *Snapshot) figure { return s.usage(f).leaked }),
-		named("addresses_unrecorded", "Addresses of live pods that have had no file for five minutes.").
-			gauge(func(s *Snapshot) figure { return s.usage(f).unrecorded }),
-		named("owners_missing_family", "Owners on a dual-stack network that lack an address of this family.").
-			gauge(func(s *Snapshot) figure { return s.ifSynced(s.usage(f).OwnersWithout) }),
-		named("allocations_total", "Addresses allocated since the first scan.").
-			counter(func(s *Snapshot) figure { return s.ifSynced(s.usage(f).Allocations) }),
-		named("releases_total", "Addresses released since the first scan.").
-			counter(func(s *Snapshot) figure { return s.ifSynced(s.usage(f).Releases) }),
-		named("reuse_interval_seconds", "Time from an address's release to its next allocation.").
-			reuseHistogram(f, []float64{1, 5, 10, 30, 60, 120, 300, 900, 3600}, 1),
-		named("reuse_interval_min_seconds", "Shortest time from an address's release to its next allocation.").
-			gauge(func(s *Snapshot) figure { return s.usage(f).Reuse.ifReused(s.usage(f).Reuse.Min.Seconds()) }),
+	d.used = desc("addresses_used", "Addresses that have a file.", "family")
+	d.capacity = desc("addresses_capacity", "Pods that the ranges can give an address.", "family")
+	d.free = desc("addresses_free", "Further pods that can get an address.", "family")
+	d.outside = desc("addresses_outside", "Used addresses in none of the known subnets.", "family")
+	d.unreadable = desc("addresses_unreadable", "Used addresses whose file cannot be read.", "family")
+	d.ownerless = desc("addresses_ownerless", "Used addresses whose file has stayed empty.", "family")
+	d.surplus = desc("addresses_surplus", "Addresses that an owner holds beyond one for each range set.", "family")
+	d.missingFamily = desc("owners_missing_family", "Owners on a dual-stack network that lack an address of this family.", "family")
+	d.unclaimed = desc("addresses_unclaimed", "Used addresses that no live pod has claimed for five minutes.", "family")
+	d.leaked = desc("addresses_leaked", "Unclaimed addresses, less those that a live pod may hold.", "family")
+	d.unrecorded = desc("addresses_unrecorded", "Addresses of live pods that have had no file for five minutes.", "family")
+	d.duplicates = desc("addresses_duplicate", "Addresses that two or more live pods report.", "family")
+	d.allocations = desc("allocations_total", "Addresses allocated since the first scan.", "family")
+	d.releases = desc("releases_total", "Addresses released since the first scan.", "family")
+	d.reuse = desc("reuse_interval_seconds", "Time from an address's release to its next allocation.", "family")
+	d.reuseMin = desc("reuse_interval_min_seconds", "Shortest time from an address's release to its next allocation.", "family")
+	d.dualStack = desc("owners_dual_stack", "Owners that hold an address of each family.")
+	d.primary = desc("network_primary", "1 if this network is known to give pods the addresses in their status.")
+	d.synced = desc("synced", "1 if the last scan read the folder or found it missing.")
+	d.present = desc("folder_present", "1 if the network's folder exists.")
+	d.watchAlive = desc("watch_alive", "1 if changes are seen as they happen, 0 if by polling.")
+	d.rescans = desc("rescans_total", "Scans of the whole folder.", "reason")
+	d.readErrors = desc("read_errors_total", "Failed reads of the folder or of an address's file.")
+	d.apiErrors = desc("api_errors_total", "Failures to list or watch the Node or its Pods.")
+	return d
+}
+
+// metrics returns a network's metrics. labels holds the values of newDescs' variable labels.
+func (d *descs) metrics(f *figures, labels ...string) []prometheus.Metric {
+	var b batch
+	b.add(d.readErrors, prometheus.CounterValue, float64(f.ReadErrors), labels...)
+	b.add(d.apiErrors, prometheus.CounterValue, float64(f.apiErrors), labels...)
+	for i, reason := range hostlocal.ScanReasons() {
+		b.add(d.rescans, prometheus.CounterValue, float64(f.Scans[i]), append(slices.Clip(labels), reason)...)
+	}
+	if f.running {
+		b.add(d.primary, prometheus.GaugeValue, promreg.OneIf(f.primary), labels...)
+		b.add(d.synced, prometheus.GaugeValue, promreg.OneIf(f.Synced), labels...)
+		b.add(d.present, prometheus.GaugeValue, promreg.OneIf(f.Present), labels...)
+		b.add(d.watchAlive, prometheus.GaugeValue, promreg.OneIf(f.Watching), labels...)
+	}
+	if !f.Synced {
+		return b
+	}
+	if f.running {
+		b.add(d.dualStack, prometheus.GaugeValue, float64(f.dualStackOwners), labels...)
+	}
+	for _, family := range families {
+		usage, labels := &f.family[family], append(slices.Clip(labels), family.String())
+		b.add(d.allocations, prometheus.CounterValue, float64(usage.Allocations), labels...)
+		b.add(d.releases, prometheus.CounterValue, float64(usage.Releases), labels...)
+		b.addHistogram(d.reuse, &usage.histogram, []float64{1, 5, 10, 30, 60, 120, 300, 900, 3600}, 1, labels...)
+		if f.running {
+			d.addFamilyGauges(&b, usage, labels)
+		}
+	}
+	return b
+}
+
+func (d *descs) addFamilyGauges(b *batch, u *familyFigures, labels []string) {
+	gauge := func(desc *prometheus.Desc, value float64) { b.add(desc, prometheus.GaugeValue, value, labels...) }
+	gauge(d.used, float64(u.Used))
+	gauge(d.outside, float64(u.Outside))
+	gauge(d.unreadable, float64(u.Unreadable))
+	gauge(d.ownerless, float64(u.Ownerless))
+	gauge(d.surplus, float64(u.Surplus))
+	gauge(d.missingFamily, float64(u.OwnersWithout))
+	if u.capacity.known {
+		gauge(d.capacity, u.capacityValue)
+	}
+	if u.free.known {
+		gauge(d.free, u.freeValue)
+	}
+	if u.leaked.known {
+		gauge(d.unclaimed, float64(u.unclaimed))
+		gauge(d.leaked, float64(u.leaked.n))
+		gauge(d.unrecorded, float64(u.unrecorded.n))
+		gauge(d.duplicates, float64(u.duplicates.n))
+	}
+	if u.Reuse.Count > 0 {
+		gauge(d.reuseMin, u.Reuse.Min.Seconds())
 	}
 }
 
-func healthMetrics(network string) []metric {
-	named := func(name, help string) series {
-		return series{prefix + name, help, prometheus.Labels{"network": network}}
+// A batch collects constant metrics. A bad one fails the scrape, and does not panic.
+type batch []prometheus.Metric
+
+func (b *batch) add(desc *prometheus.Desc, kind prometheus.ValueType, value float64, labels ...string) {
+	metric, err := prometheus.NewConstMetric(desc, kind, value, labels...)
+	if err != nil {
+		metric = prometheus.NewInvalidMetric(desc, err)
 	}
-	metrics := []metric{
-		named("synced", "1 if the last scan read the folder or found it missing.").
-			gauge(func(s *Snapshot) figure { return flag(s.Synced) }),
-		named("folder_present", "1 if the network's folder exists.").
-			gauge(func(s *Snapshot) figure { return flag(s.FolderPresent) }),
-		named("watch_alive", "1 if changes are seen as they happen, 0 if by polling or not at all.").
-			gauge(func(s *Snapshot) figure { return flag(s.Watching) }),
-		named("read_errors_total", "Failed reads of the folder or of an address's file.").
-			counter(func(s *Snapshot) figure { return knownFigure(s.ReadErrors) }),
-		named("api_errors_total", "Failures to list or watch the Node or its Pods.").
-			counter(func(s *Snapshot) figure { return knownFigure(s.APIErrors) }),
+	*b = append(*b, metric)
+}
+
+// addHistogram takes bounds in seconds. perSecond converts seconds to the metric's unit.
+func (b *batch) addHistogram(desc *prometheus.Desc, h *reuseHistogram, bounds []float64, perSecond float64, labels ...string) {
+	metric, err := prometheus.NewConstHistogram(desc, h.Count, h.seconds*perSecond, h.buckets(bounds, perSecond), labels...)
+	if err != nil {
+		metric = prometheus.NewInvalidMetric(desc, err)
 	}
-	for _, reason := range reasonNames {
-		rescans := named("rescans_total", "Scans of the whole folder.")
-		rescans.labels["reason"] = reason
-		metrics = append(metrics, rescans.counter(func(s *Snapshot) figure { return knownFigure(s.Rescans[reason]) }))
+	*b = append(*b, metric)
+}
+
+// A metricCache keeps the metrics of the last scrape, for as long as the figures stay the
+// same. The zero metricCache is ready, and safe for concurrent use.
+type metricCache struct{ last atomic.Pointer[scraped] }
+
+type scraped struct {
+	figures figures
+	metrics []prometheus.Metric
+}
+
+func (c *metricCache) get(f *figures, build func(*figures) []prometheus.Metric) []prometheus.Metric {
+	last := c.last.Load()
+	if last == nil || last.figures != *f {
+		last = &scraped{figures: *f}
+		last.metrics = build(&last.figures)
+		c.last.Store(last)
 	}
-	return metrics
+	return last.metrics
+}
+
+func sendAll[T any](ch chan<- T, values []T) {
+	for _, value := range values {
+		ch <- value
+	}
 }

@@ -16,6 +16,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodekit/nodekit/internal/testkit"
 )
 
 func scrape(t *testing.T, collectors ...prometheus.Collector) string {
@@ -46,7 +48,7 @@ func busyNode(f *fixture) {
 	f.write("fd00::9", "\xff")
 	f.allocate("half", "10.0.0.9")
 	f.allocate("other half", "10.0.0.10")
-	f.poll(newCluster(newNode("10.0.0.0/24", "fd00::/64"),
+	f.poll(newAPI(newNode("10.0.0.0/24", "fd00::/64"),
 		newPod("a", corev1.PodRunning, "10.0.0.2", "fd00::2"),
 		newPod("b", corev1.PodRunning, "10.0.0.3", "fd00::3"),
 		newPod("stale", corev1.PodRunning, "10.0.0.99")).options())
@@ -67,11 +69,11 @@ func TestMetricsMatchTheGoldenTextAndPassPromlint(t *testing.T) {
 		busyNode(f)
 		for name, collector := range map[string]prometheus.Collector{"metrics.txt": f.Collector, "netd.txt": f.Netd()} {
 			golden, err := os.ReadFile(filepath.Join("testdata", name))
-			must(t, err)
-			must(t, testutil.CollectAndCompare(collector, bytes.NewReader(golden)))
+			testkit.Check(t, err)
+			testkit.Check(t, testutil.CollectAndCompare(collector, bytes.NewReader(golden)))
 		}
 		problems, err := testutil.CollectAndLint(f.Collector)
-		must(t, err)
+		testkit.Check(t, err)
 		equal(t, "promlint's problems", problems, nil)
 	})
 }
@@ -81,7 +83,7 @@ func TestWhatIsUnknownIsAbsent(t *testing.T) {
 		f := newFixture(t)
 		f.create(Options{Poll: time.Second})
 		text := scrape(t, f.Collector, f.Netd())
-		wantLines(t, text, `nodekit_ip_synced{network="pods"} 0`)
+		wantLines(t, text, `nodekit_ip_healthy{network="pods"} 0`)
 		equal(t, "before the first scan", regexp.MustCompile(`family|_count`).FindAllString(text, -1), nil)
 
 		f.run()
@@ -127,7 +129,7 @@ func TestAScrapeDoesNotReadTheFolder(t *testing.T) {
 		f.allocate("a", "10.0.0.2")
 		f.poll(Options{})
 		before := scrape(t, f.Collector, f.Netd())
-		must(t, os.RemoveAll(f.dir))
+		testkit.Check(t, os.RemoveAll(f.dir))
 		equal(t, "the scrape", scrape(t, f.Collector, f.Netd()), before)
 	})
 }
@@ -136,7 +138,7 @@ func TestANewCollectorCanTakeOverTheRegistry(t *testing.T) {
 	f, registry := newFixture(t), prometheus.NewRegistry()
 	for range 2 {
 		f.watch(Options{Ranges: subnets("10.0.0.0/24")})
-		must(t, registry.Register(f.Collector))
+		testkit.Check(t, registry.Register(f.Collector))
 		wantKnown(t, "capacity", f.Snapshot().IPv4.Capacity, 253)
 		f.stop()
 		equal(t, "unregistered", registry.Unregister(f.Collector), true)

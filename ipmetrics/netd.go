@@ -1,59 +1,75 @@
 package ipmetrics
 
 import (
-	"math"
-	"net/netip"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 )
 
-// Netd returns the same figures under the ten names of GKE's netd, for dashboards
-// that were made for it. They have no labels, so a registry takes those of one
-// network only. Reuse there is of IPv4 alone.
-func (c *Collector) Netd() prometheus.Collector { return &netd{c, netdMetrics()} }
-
+// netd serves one network's figures under the ten names of GKE's netd.
 type netd struct {
-	collector *Collector
-	metrics   []metric
+	read  func() figures // zero figures if there is no such network
+	cache metricCache
+
+	usedIPv4, usedIPv6, assignedIPv4, assignedIPv6 *prometheus.Desc
+	dualStack, dualStackErrors, surplus            *prometheus.Desc
+	reuseMin, reuseMean, reuse                     *prometheus.Desc
 }
 
-func (n *netd) Describe(ch chan<- *prometheus.Desc) { describe(n.metrics, ch) }
-
-func (n *netd) Collect(ch chan<- prometheus.Metric) { collect(n.metrics, n.collector.Snapshot(), ch) }
-
-func netdMetrics() []metric {
-	named := func(name, help string) series { return series{name: name, help: help} }
-	milliseconds := func(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
-	return []metric{
-		named("used_ipv4_addr_count", "IPv4 addresses that have a file.").
-			gauge(func(s *Snapshot) figure { return s.ifSynced(s.IPv4.Used) }),
-		named("used_ipv6_addr_count", "IPv6 addresses that have a file.").
-			gauge(func(s *Snapshot) figure { return s.ifSynced(s.IPv6.Used) }),
-		named("dual_stack_count", "Owners that hold an address of each family.").
-			gauge(func(s *Snapshot) figure { return s.ifSynced(s.DualStackOwners) }),
-		named("dual_stack_error_count", "Owners on a dual-stack network that lack a family.").
-			gauge(func(s *Snapshot) figure { return s.ifSynced(s.IPv4.OwnersWithout + s.IPv6.OwnersWithout) }),
-		named("duplicate_ip_count", "Addresses beyond their owner's first of a family.").
-			gauge(func(s *Snapshot) figure { return s.ifSynced(s.IPv4.Surplus + s.IPv6.Surplus) }),
-		named("ipv4_assigned_count", "Size of the IPv4 subnets, less two for each.").
-			gauge(func(s *Snapshot) figure { return s.IPv4.assigned }),
-		named("ipv6_assigned_count", "Size of the IPv6 subnets, less one for each.").
-			gauge(func(s *Snapshot) figure { return s.IPv6.assigned }),
-		named("ip_reuse_minimum_time_milliseconds", "Shortest time from an IPv4 address's release to its next allocation.").
-			gauge(func(s *Snapshot) figure { return s.IPv4.Reuse.ifReused(milliseconds(s.IPv4.Reuse.Min)) }),
-		named("ip_reuse_average_time_milliseconds", "Mean time from an IPv4 address's release to its next allocation.").
-			gauge(func(s *Snapshot) figure { return s.IPv4.Reuse.ifReused(milliseconds(s.IPv4.Reuse.Mean)) }),
-		named("ip_reuse_time_duration_milliseconds", "Time from an IPv4 address's release to its next allocation.").
-			reuseHistogram(ipv4, []float64{5, 10, 15, 20, 25, 30, 35, 40, 45, 50, 55, 60}, 1000),
+func newNetd(read func() figures) *netd {
+	desc := func(name, help string) *prometheus.Desc { return prometheus.NewDesc(name, help, nil, nil) }
+	return &netd{
+		read:            read,
+		usedIPv4:        desc("used_ipv4_addr_count", "IPv4 addresses that have a file."),
+		usedIPv6:        desc("used_ipv6_addr_count", "IPv6 addresses that have a file."),
+		assignedIPv4:    desc("ipv4_assigned_count", "Size of the IPv4 subnets, less two for each."),
+		assignedIPv6:    desc("ipv6_assigned_count", "Size of the IPv6 subnets, less one for each."),
+		dualStack:       desc("dual_stack_count", "Owners that hold an address of each family."),
+		dualStackErrors: desc("dual_stack_error_count", "Owners on a dual-stack network that lack a family."),
+		surplus:         desc("duplicate_ip_count", "Addresses that an owner holds beyond one for each range set."),
+		reuseMin:        desc("ip_reuse_minimum_time_milliseconds", "Shortest time from an IPv4 address's release to its next allocation."),
+		reuseMean:       desc("ip_reuse_average_time_milliseconds", "Mean time from an IPv4 address's release to its next allocation."),
+		reuse:           desc("ip_reuse_time_duration_milliseconds", "Time from an IPv4 address's release to its next allocation."),
 	}
 }
 
-// netdSize is a subnet's size as netd counts it, with the gateway.
-func netdSize(subnet netip.Prefix) float64 {
-	size := math.Ldexp(1, hostBits(subnet))
-	if subnet.Addr().Is4() {
-		return size - 2
+func (n *netd) Describe(ch chan<- *prometheus.Desc) {
+	sendAll(ch, []*prometheus.Desc{
+		n.usedIPv4, n.usedIPv6, n.assignedIPv4, n.assignedIPv6,
+		n.dualStack, n.dualStackErrors, n.surplus, n.reuseMin, n.reuseMean, n.reuse,
+	})
+}
+
+func (n *netd) Collect(ch chan<- prometheus.Metric) {
+	f := n.read()
+	sendAll(ch, n.cache.get(&f, n.metrics))
+}
+
+func (n *netd) metrics(f *figures) []prometheus.Metric {
+	if !f.Synced {
+		return nil
 	}
-	return size - 1
+	var b batch
+	v4, v6 := &f.family[ipv4], &f.family[ipv6]
+	b.addHistogram(n.reuse, &v4.histogram, []float64{5, 10, 15, 20, 25, 30, 35, 40, 45, 50, 55, 60}, 1000)
+	if !f.running {
+		return b
+	}
+	gauge := func(desc *prometheus.Desc, value float64) { b.add(desc, prometheus.GaugeValue, value) }
+	gauge(n.usedIPv4, float64(v4.Used))
+	gauge(n.usedIPv6, float64(v6.Used))
+	gauge(n.dualStack, float64(f.dualStackOwners))
+	gauge(n.dualStackErrors, float64(v4.OwnersWithout+v6.OwnersWithout))
+	gauge(n.surplus, float64(v4.Surplus+v6.Surplus))
+	if v4.subnetSizeKnown {
+		gauge(n.assignedIPv4, v4.subnetSize)
+	}
+	if v6.subnetSizeKnown {
+		gauge(n.assignedIPv6, v6.subnetSize)
+	}
+	if v4.Reuse.Count > 0 {
+		gauge(n.reuseMin, float64(v4.Reuse.Min)/float64(time.Millisecond))
+		gauge(n.reuseMean, float64(v4.Reuse.Mean)/float64(time.Millisecond))
+	}
+	return b
 }

@@ -4,77 +4,72 @@ import (
 	"net/netip"
 	"slices"
 	"time"
+
+	"github.com/nodekit/nodekit/internal/recent"
 )
-
-// Reuse sums up the intervals from an address's release to its next allocation.
-// Within about two minutes, conntrack may still send the old pod's traffic to the
-// new one.
-type Reuse struct {
-	// Count is the number of intervals. Min and Mean have no meaning while it is 0.
-	Count     uint64
-	Min, Mean time.Duration
-
-	seconds float64                  // the sum, which would overflow a Duration
-	within  [len(reuseBounds)]uint64 // how many were no longer than each bound
-}
 
 // reuseBounds holds, in seconds, the bounds of both histograms: ours and netd's.
 var reuseBounds = [...]float64{1, 5, 10, 15, 20, 25, 30, 35, 40, 45, 50, 55, 60, 120, 300, 900, 3600}
 
-func (r *Reuse) observe(interval time.Duration) {
-	if r.Count == 0 || interval < r.Min {
-		r.Min = interval
+// A reuseHistogram holds the reuse intervals of one family.
+type reuseHistogram struct {
+	Reuse
+	seconds float64                  // the sum, which would overflow a Duration
+	within  [len(reuseBounds)]uint64 // how many were no longer than each bound
+}
+
+func (h *reuseHistogram) observe(interval time.Duration) {
+	if h.Count == 0 || interval < h.Min {
+		h.Min = interval
 	}
-	r.Count++
+	h.Count++
 	seconds := interval.Seconds()
-	r.seconds += seconds
-	r.Mean = time.Duration(r.seconds / float64(r.Count) * float64(time.Second))
+	h.seconds += seconds
+	h.Mean = time.Duration(h.seconds / float64(h.Count) * float64(time.Second))
 	for i, bound := range reuseBounds {
 		if seconds <= bound {
-			r.within[i]++
+			h.within[i]++
 		}
 	}
 }
 
-// buckets returns a histogram on some of reuseBounds, in a unit of which a second
-// has perSecond.
-func (r *Reuse) buckets(bounds []float64, perSecond float64) map[float64]uint64 {
+// buckets returns the counts for some of reuseBounds. perSecond converts each bound from
+// seconds to the metric's unit.
+func (h *reuseHistogram) buckets(bounds []float64, perSecond float64) map[float64]uint64 {
 	buckets := make(map[float64]uint64, len(bounds))
 	for _, bound := range bounds {
-		buckets[bound*perSecond] = r.within[slices.Index(reuseBounds[:], bound)]
+		buckets[bound*perSecond] = h.within[slices.Index(reuseBounds[:], bound)]
 	}
 	return buckets
 }
 
-// generationSize is the least number of free addresses whose release is
-// remembered, and half the most. The others have been free for longer than all of
-// these, and in a large IPv6 range they never come round again.
-const generationSize = 2048
+// rememberedReleases is the least number of free addresses whose release is remembered,
+// and half the most. The others have been free for longer than all of these, and in a
+// large IPv6 range they never come round again.
+const rememberedReleases = 2048
 
 // A reuseTimer times the reuse of one family's addresses.
 type reuseTimer struct {
-	Reuse
-	recent, older map[netip.Addr]time.Time // when each address was released
+	reuseHistogram
+	releasedAt recent.Map[netip.Addr, time.Time] // bounded by number alone, so it is never aged
 }
 
-func (t *reuseTimer) released(addr netip.Addr, now time.Time) {
-	if t.recent == nil || len(t.recent) == generationSize {
-		t.older, t.recent = t.recent, map[netip.Addr]time.Time{}
-	}
-	t.recent[addr] = now
+// forget drops every release. After lost events, any address may have been used again.
+func (t *reuseTimer) forget() {
+	t.releasedAt = recent.Map[netip.Addr, time.Time]{Limit: rememberedReleases}
 }
 
-func (t *reuseTimer) allocated(addr netip.Addr, now time.Time) {
-	released, ok := t.recent[addr]
-	if !ok {
-		released, ok = t.older[addr]
-	}
-	if ok {
-		delete(t.recent, addr)
-		delete(t.older, addr)
-		t.observe(max(now.Sub(released), 0))
+// released takes a release. timed says that it happened now, and not at some earlier time.
+func (t *reuseTimer) released(addr netip.Addr, timed bool, now time.Time) {
+	if timed {
+		t.releasedAt.Put(addr, now)
 	}
 }
 
-// forget is for lost events: any address may have been used again meanwhile.
-func (t *reuseTimer) forget() { t.recent, t.older = nil, nil }
+// allocated takes an allocation, as released takes a release.
+func (t *reuseTimer) allocated(addr netip.Addr, timed bool, now time.Time) {
+	if at, ok := t.releasedAt.Get(addr); ok && timed {
+		t.observe(max(now.Sub(at), 0))
+	}
+	t.releasedAt.Delete(addr)
+}

@@ -6,6 +6,9 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/nodekit/nodekit/internal/testkit"
+	"github.com/nodekit/nodekit/ipmetrics/internal/hostlocal"
 )
 
 func TestReuseIsTimedForBothFamiliesZeroIncluded(t *testing.T) {
@@ -22,32 +25,38 @@ func TestReuseIsTimedForBothFamiliesZeroIncluded(t *testing.T) {
 		f.allocate("b", "10.0.0.2", "fd00::2")
 		f.await("the reuse", func(s Snapshot) bool { return s.IPv6.Reuse.Count == before+1 })
 	}
-	s := f.Snapshot()
-	for _, reuse := range []Reuse{s.IPv4.Reuse, s.IPv6.Reuse} {
+	for _, usage := range f.figures().family {
+		reuse := usage.histogram
+		equal(t, "the summary", usage.Reuse, reuse.Reuse)
 		equal(t, "min, mean", []time.Duration{reuse.Min, reuse.Mean}, []time.Duration{0, 40 * time.Second})
 		equal(t, "buckets", reuse.buckets([]float64{1, 30, 120}, 1), map[float64]uint64{1: 1, 30: 2, 120: 3})
 	}
 }
 
-func TestAScanThatOvertakesEventsCountsAndTimesNothingTwice(t *testing.T) {
-	addr, a, b := netip.MustParseAddr("10.0.0.2"), content{owner: Owner{"a", "eth0"}}, content{owner: Owner{"b", "eth0"}}
-	s := newState(pool{}, false)
-	scan := func(now time.Time, files ...addressFile) {
-		s.scanned(scanResult{files: files, sinceLast: gapWatched, watching: true}, now)
+func TestAnIntervalIsCountedOnlyIfBothEndsWereTimed(t *testing.T) {
+	addr := netip.MustParseAddr("10.0.0.2")
+	c := newCore(t, Options{})
+	c.allocate("a", addr)
+	for i, timed := range [][2]bool{{true, true}, {false, true}, {true, false}, {false, true}, {false, false}} {
+		c.change(hostlocal.Change{Kind: hostlocal.Released, Addr: addr, Timed: timed[0]})
+		c.now = c.now.Add(time.Minute >> i)
+		c.change(hostlocal.Change{Kind: hostlocal.Allocated, Addr: addr, Timed: timed[1]})
 	}
-	scan(epoch, addressFile{addr, a})
-	scan(epoch)
-	s.removed(addr, epoch)
-	later := epoch.Add(time.Minute)
-	scan(later, addressFile{addr, b})
-	s.created(addr, b, later)
-	scan(later, addressFile{addr, a})
-	s.removed(addr, later)
-	s.created(addr, a, later)
+	got := c.snapshot().IPv4
+	equal(t, "allocations, releases", []uint64{got.Allocations, got.Releases}, []uint64{6, 5})
+	equal(t, "reuse", got.Reuse, Reuse{1, time.Minute, time.Minute})
+}
 
-	got := s.snapshot(later).IPv4
-	equal(t, "allocations, releases, reuses", []uint64{got.Allocations, got.Releases, got.Reuse.Count}, []uint64{2, 2, 2})
-	equal(t, "mean", got.Reuse.Mean, 30*time.Second)
+func TestAChangeThatALatePollFindsIsNotTimed(t *testing.T) {
+	f := newFixture(t)
+	f.allocate("a", "10.0.0.2")
+	f.watch(Options{Poll: time.Second})
+	f.remove("10.0.0.2")
+	f.fake.Step(6 * time.Second)
+	f.awaitUsed(0, 0)
+	f.allocate("b", "10.0.0.2")
+	f.fake.Step(time.Second)
+	equal(t, "IPv4", f.awaitUsed(1, 0).IPv4, Usage{Used: 1, Allocations: 1, Releases: 1})
 }
 
 func TestPollingTimesReuseToWithinItsPeriod(t *testing.T) {
@@ -74,9 +83,9 @@ func TestNoIntervalSpansAFolderThatWasAway(t *testing.T) {
 		f.poll(Options{})
 		f.remove("10.0.0.2")
 		f.after(time.Second)
-		must(t, os.Rename(f.dir, f.dir+".away"))
+		testkit.Check(t, os.Rename(f.dir, f.dir+".away"))
 		f.after(time.Second)
-		must(t, os.Rename(f.dir+".away", f.dir))
+		testkit.Check(t, os.Rename(f.dir+".away", f.dir))
 		f.after(time.Second)
 		f.allocate("b", "10.0.0.2")
 		equal(t, "IPv4", f.after(time.Second).IPv4, Usage{Used: 2, Allocations: 2, Releases: 2})
@@ -85,26 +94,28 @@ func TestNoIntervalSpansAFolderThatWasAway(t *testing.T) {
 
 func TestTheLatestReleasesAreRememberedAndNoMore(t *testing.T) {
 	var timer reuseTimer
+	timer.forget()
 	var addrs []netip.Addr
-	for addr := netip.MustParseAddr("fd00::1"); len(addrs) < 5*generationSize+1; addr = addr.Next() {
+	for addr := netip.MustParseAddr("fd00::1"); len(addrs) < 5*rememberedReleases+1; addr = addr.Next() {
 		addrs = append(addrs, addr)
-		timer.released(addr, epoch)
-		if n := len(timer.recent) + len(timer.older); n > 2*generationSize {
+		timer.released(addr, true, epoch)
+		if n := timer.releasedAt.Len(); n > 2*rememberedReleases {
 			t.Fatalf("%d releases are remembered", n)
 		}
 	}
-	for _, addr := range addrs[len(addrs)-generationSize:] {
-		timer.allocated(addr, epoch.AddDate(1, 0, 0)) // the sum of these overflows a Duration
-		timer.allocated(addr, epoch)
+	for _, addr := range addrs[len(addrs)-rememberedReleases:] {
+		timer.allocated(addr, true, epoch.AddDate(1, 0, 0)) // the sum of these overflows a Duration
+		timer.allocated(addr, true, epoch)
 	}
-	equal(t, "reuses", timer.Count, generationSize)
+	equal(t, "reuses", timer.Count, rememberedReleases)
 	equal(t, "mean", timer.Mean, 366*24*time.Hour)
 }
 
 func TestAClockThatIsSetBackGivesNoNegativeInterval(t *testing.T) {
 	var timer reuseTimer
-	timer.released(netip.IPv6Loopback(), epoch)
-	timer.allocated(netip.IPv6Loopback(), epoch.Add(-time.Hour))
+	timer.forget()
+	timer.released(netip.IPv6Loopback(), true, epoch)
+	timer.allocated(netip.IPv6Loopback(), true, epoch.Add(-time.Hour))
 	equal(t, "min", timer.Min, 0)
 	equal(t, "reuses", timer.Count, 1)
 }

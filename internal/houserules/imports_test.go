@@ -55,6 +55,7 @@ func TestEachPublicPackageLinksOnlyWhatItMay(t *testing.T) {
 func TestTheModuleImportsOnlyTheAgreedLibraries(t *testing.T) {
 	agreed := []string{
 		"k8s.io/client-go", "k8s.io/api", "k8s.io/apimachinery", "k8s.io/utils", "github.com/prometheus/client_golang", "github.com/fsnotify/fsnotify",
+		"github.com/containernetworking/cni",
 		// What those bring already.
 		"k8s.io/klog/v2", "github.com/go-logr/logr", "golang.org/x/time", "golang.org/x/sync", "golang.org/x/sys", "github.com/google/go-cmp",
 		"github.com/prometheus/client_model", "github.com/prometheus/common",

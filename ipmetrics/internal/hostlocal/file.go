@@ -1,4 +1,4 @@
-package ipmetrics
+package hostlocal
 
 import (
 	"bytes"
@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"os"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 )
@@ -14,7 +15,7 @@ import (
 // The files that host-local keeps beside those of the addresses.
 const (
 	lockName     = "lock"
-	markerPrefix = "last_reserved_ip."
+	markerPrefix = "last_reserved_ip"
 )
 
 // maxFileSize is far above the 70 to 80 bytes that runtimes need.
@@ -27,20 +28,31 @@ var (
 )
 
 // An Owner is what host-local gave an address to.
-type Owner struct {
-	// ContainerID is the ID of the pod's sandbox.
-	ContainerID string
-	// Interface is empty in the files of old versions.
-	Interface string
+type Owner struct{ ContainerID, Interface string }
+
+// Content is what an address's file says. The zero Content is an empty file.
+type Content struct {
+	Owner      Owner
+	Unreadable bool
 }
 
-// A content is what an address's file says. The zero content is an empty file.
-type content struct {
-	owner      Owner
-	unreadable bool
+// HasOwner reports whether the file is readable and not empty.
+func (c Content) HasOwner() bool { return c.Owner != Owner{} }
+
+// A Marker is the file in which host-local notes the last address that it gave from
+// one range set. It stays when the address is released.
+type Marker struct {
+	Addr     netip.Addr
+	Modified time.Time
 }
 
-func (c content) hasOwner() bool { return c.owner != Owner{} }
+// isMarker reports whether name is a marker's. It ends in the number of the range
+// set, except in old versions.
+func isMarker(name string) bool {
+	rest, ok := strings.CutPrefix(name, markerPrefix)
+	number, dotted := strings.CutPrefix(rest, ".")
+	return ok && (rest == "" || dotted && number != "" && strings.Trim(number, "0123456789") == "")
+}
 
 // parseName returns the address that a file of this name reserves. host-local
 // asks for one spelling only, with _ for : on Windows, so no other reserves it.
@@ -74,25 +86,34 @@ func parseOwner(data []byte) (Owner, error) {
 func isPadding(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' }
 
 // readOwner reads a file as readStart does, given its type.
-func readOwner(folder *os.File, name string, mode fs.FileMode) (owner Owner, err error) {
+func readOwner(folder *os.File, name string, mode fs.FileMode) (owner Owner, modified time.Time, err error) {
 	var buf [maxFileSize + 1]byte
 	var n int
 	if !mode.IsRegular() {
 		err = errNotRegular
-	} else if n, err = readStart(folder, name, buf[:]); err == nil {
+	} else if n, modified, err = readStart(folder, name, buf[:]); err == nil {
 		owner, err = parseOwner(buf[:n])
 	}
 	if err != nil {
-		return Owner{}, &fs.PathError{Op: "read", Path: name, Err: err}
+		return Owner{}, time.Time{}, &fs.PathError{Op: "read", Path: name, Err: err}
 	}
-	return owner, nil
+	return owner, modified, nil
 }
 
-// readOwnerAt is readOwner for a file of which only the path is known.
-func readOwnerAt(path string) (Owner, error) {
+// readMarker reads a file as readOwner does. The Marker's address is invalid if the
+// file does not hold one, as is the case while host-local rewrites it.
+func readMarker(folder *os.File, name string, mode fs.FileMode) Marker {
+	text, modified, _ := readOwner(folder, name, mode) // host-local too passes over a bad marker
+	addr, _ := netip.ParseAddr(text.ContainerID)
+	return Marker{addr.Unmap(), modified}
+}
+
+// typeOf returns a file's type without following a link. For a file that it cannot
+// see it returns the regular type, so that the read which follows reports the cause.
+func typeOf(path string) fs.FileMode {
 	info, err := os.Lstat(path)
 	if err != nil {
-		return Owner{}, err
+		return 0
 	}
-	return readOwner(nil, path, info.Mode())
+	return info.Mode().Type()
 }

@@ -1,4 +1,4 @@
-package ipmetrics
+package hostlocal
 
 import (
 	"cmp"

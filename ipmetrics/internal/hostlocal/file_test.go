@@ -1,4 +1,4 @@
-package ipmetrics
+package hostlocal
 
 import (
 	"errors"
@@ -89,7 +89,9 @@ func checkStoreFile(t *testing.T, name string, data []byte) {
 	}
 	owner, err := parseOwner(data)
 	if err != nil {
-		equal(t, "the owner of a refused file", owner, Owner{})
+		if owner != (Owner{}) {
+			t.Errorf("%q was refused, but gave %q", data, owner)
+		}
 		return
 	}
 	for _, part := range []string{owner.ContainerID, owner.Interface} {
@@ -103,5 +105,16 @@ func checkStoreFile(t *testing.T, name string, data []byte) {
 	again, err := parseOwner([]byte(strings.TrimSuffix(owner.ContainerID+"\n"+owner.Interface, "\n")))
 	if again != owner || err != nil {
 		t.Errorf("%q gave %q, which written out gives %q, %v", data, owner, again, err)
+	}
+}
+
+func TestOnlyHostLocalsOwnNamesAreMarkers(t *testing.T) {
+	for name, want := range map[string]bool{
+		"last_reserved_ip": true, "last_reserved_ip.0": true, "last_reserved_ip.12": true,
+		"last_reserved_ip.": false, "last_reserved_ip0": false, "last_reserved_ip.0.bak": false, "last_reserved_ip.0~": false, "lock": false, "": false,
+	} {
+		if isMarker(name) != want {
+			t.Errorf("%q is a marker: %v", name, !want)
+		}
 	}
 }
