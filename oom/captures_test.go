@@ -80,6 +80,8 @@ func readCapture(t *testing.T, dir string) *capture {
 			step.Pod = &corev1.Pod{}
 			testkit.Check(t, json.Unmarshal(change.Object, step.Pod))
 		}
+		obj, _ := objectOf(step)
+		obj.SetResourceVersion("") // the fake clientset's lists have versions of their own
 		c.moments = append(c.moments, moment{at: change.At, step: step})
 	}
 	slices.SortStableFunc(c.moments, func(a, b moment) int { return a.at.Compare(b.at) })

@@ -28,37 +28,55 @@ func objectOf(step oomcase.Step) (obj object, resource string) {
 	return step.Event, "events"
 }
 
+// throughHandlers gives a case to the handler methods: as it is, and with resyncs and tombstones.
+func throughHandlers(t *testing.T, c oomcase.Case) (records, withResyncs []oom.Record) {
+	t.Helper()
+	plain, resynced := newObserver(t, oom.Options{}), newObserver(t, oom.Options{})
+	last := map[string]object{}
+	for _, step := range c.Steps {
+		obj, resource := objectOf(step)
+		key := resource + "/" + cache.MetaObjectToName(obj).String()
+		switch old, known := last[key]; {
+		case step.Op == "delete":
+			plain.OnDelete(obj)
+			resynced.OnDelete(cache.DeletedFinalStateUnknown{Key: key, Obj: obj})
+			delete(last, key)
+			continue
+		case known:
+			plain.OnUpdate(old, obj)
+			resynced.OnUpdate(old, obj)
+		default:
+			plain.OnAdd(obj, step.Listed())
+			resynced.OnAdd(obj, step.Listed())
+		}
+		resynced.OnUpdate(obj, obj)
+		last[key] = obj
+	}
+	return drain(plain), drain(resynced)
+}
+
 func TestEveryCaseThroughTheHandlerMethods(t *testing.T) {
 	oomcase.Each(t, "testdata/cases", func(t *testing.T, c oomcase.Case) {
 		t.Helper()
-		plain, resynced := newObserver(t, oom.Options{}), newObserver(t, oom.Options{})
-		last := map[string]object{}
-		for _, step := range c.Steps {
-			obj, resource := objectOf(step)
-			key := resource + "/" + cache.MetaObjectToName(obj).String()
-			switch old, known := last[key]; {
-			case step.Op == "delete":
-				plain.OnDelete(obj)
-				resynced.OnDelete(cache.DeletedFinalStateUnknown{Key: key, Obj: obj})
-				delete(last, key)
-				continue
-			case known:
-				plain.OnUpdate(old, obj)
-				resynced.OnUpdate(old, obj)
-			default:
-				plain.OnAdd(obj, step.Listed())
-				resynced.OnAdd(obj, step.Listed())
-			}
-			resynced.OnUpdate(obj, obj)
-			last[key] = obj
-		}
-		records := drain(plain)
+		records, withResyncs := throughHandlers(t, c)
 		c.Check(t, records)
-		equal(t, drain(resynced), records)
+		equal(t, withResyncs, records)
 	})
 }
 
-func TestEveryCaseThroughRun(t *testing.T) {
+func TestEveryCaseThroughRun(t *testing.T)     { testEveryCase(t, start) }
+func TestEveryCaseThroughRunFrom(t *testing.T) { testEveryCase(t, startOnInformers) }
+
+func TestEveryCaseThroughRunWithASilentKernelLog(t *testing.T) {
+	testEveryCase(t, func(t *testing.T, client *fake.Clientset, opts oom.Options, scope oom.Scope) *oom.Observer {
+		t.Helper()
+		opts.Kernel = oomcase.NewKernelLog(boot)
+		return start(t, client, opts, scope)
+	})
+}
+
+func testEveryCase(t *testing.T, start func(*testing.T, *fake.Clientset, oom.Options, oom.Scope) *oom.Observer) {
+	t.Helper()
 	oomcase.Each(t, "testdata/cases", func(t *testing.T, c oomcase.Case) {
 		t.Helper()
 		synctest.Test(t, func(t *testing.T) {

@@ -218,3 +218,51 @@ func checkEvictionText(t *testing.T, message, containers, usages string) {
 		t.Fatalf("%q hid the sentence after it: %q", message, got)
 	}
 }
+
+func TestAnEvictedPodThatSucceededHasTheMessageInItsCondition(t *testing.T) {
+	for _, c := range []struct {
+		reason, message string
+		status          corev1.ConditionStatus
+		want            int
+	}{
+		{"TerminationByKubelet", oomcase.LowOnMemory + sentence("Container", "app", "300Mi"), "True", 1},
+		{"TerminationByKubelet", oomcase.LowOnMemory, "False", 0},
+		{"TerminationByKubelet", "The node was low on resource: ephemeral-storage. ", "True", 0},
+		{"TerminationByKubelet", "Pod was terminated in response to imminent node shutdown.", "True", 0},
+		{"EvictionByEvictionAPI", oomcase.LowOnMemory, "True", 0},
+	} {
+		pod := newPod("a")
+		pod.Status.Phase = corev1.PodSucceeded
+		pod.Status.Conditions = []corev1.PodCondition{{
+			Type: corev1.DisruptionTarget, Status: c.status, Reason: c.reason, Message: c.message, LastTransitionTime: metav1.NewTime(noon),
+		}}
+		equal(t, observe(t, newPod("a"), pod, pod), observe(t, oomcase.Evicted(newPod("a"), noon))[:c.want])
+	}
+}
+
+func TestAnEventCanListSeveralResources(t *testing.T) {
+	for starved, want := range map[string]string{
+		"memory,memory": "a=1 b=2", "pids, memory": "b=2", "pids,memory,inodes": "a=1 b=2", "pids,inodes": "",
+	} {
+		equal(t, blamed(t, "", map[string]string{
+			"starved_resource": starved, "offending_containers": "a,b", "offending_containers_usage": "1,2",
+		}), strings.Fields(want))
+	}
+}
+
+func TestASandboxIsReportedOnceForItsPod(t *testing.T) {
+	observer, pod := newObserver(t, oom.Options{}), newPod("a")
+	feed(observer, pod)
+	first, crun, other := oomcase.SandboxEvent(pod, noon), oomcase.SandboxEvent(pod, noon), oomcase.SandboxEvent(newPod("b"), noon)
+	crun.Message, other.Message = crunMessage, "Failed to create pod sandbox: no IP addresses available"
+	for _, event := range []*corev1.Event{first, crun, other} {
+		feed(observer, event, event)
+	}
+	equal(t, only(t, drain(observer)), oom.Record{
+		ID: "uid-a//sandbox", Kind: oom.Killed, Time: noon, Namespace: "shop", Pod: "a", Role: oom.Sandbox,
+		Node: "node-a", PodUID: "uid-a", OwnerKind: "ReplicaSet", OwnerName: "web",
+	})
+	feed(observer, oomcase.Event(pod, noon))
+	equal(t, kindsOf(drain(observer)), "Evicted")
+	only(t, observe(t, &eventsv1.Event{Regarding: crun.InvolvedObject, Reason: crun.Reason, Note: crun.Message}))
+}

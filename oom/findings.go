@@ -4,6 +4,6 @@ package oom
 type findings struct {
 	records []Record
 	// Kills in the kernel's log that give no record: of a process in no pod of the
-	// scope, and those whose cgroup the log does not give.
+	// scope, and those whose container cannot be known.
 	outOfScope, unattributed int
 }

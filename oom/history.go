@@ -8,8 +8,10 @@ type arrival int
 const (
 	// listed is in the first list, so it may show things of any age.
 	listed arrival = iota
-	// added is the first version of a pod after that list. The pod is new, or it has
-	// come into scope.
+	// entered is the first version, after that list, of a pod that is older than the
+	// Observer. It has come into scope, and may show things of any age too.
+	entered
+	// added is the first version of any other pod.
 	added
 	// updated follows a version that we have seen, or is a new Event. What is new in it
 	// has just happened.
@@ -29,10 +31,10 @@ type horizon struct {
 	ownStart bool
 }
 
-// arrivalOf returns listed for a pod that was added but is older than the Observer.
+// arrivalOf returns entered for a pod that was added but is older than the Observer.
 func (h *horizon) arrivalOf(how arrival, created time.Time) arrival {
 	if how == added && !created.IsZero() && created.Before(h.start.Truncate(time.Second)) {
-		return listed
+		return entered
 	}
 	return how
 }
@@ -47,7 +49,7 @@ func (h *horizon) isNews(how arrival, at, now time.Time) bool {
 	}
 	// The first list can come long after the start, if the API server is away.
 	afterStart := at.After(h.start) && at.Before(now.Add(maxClockSkew))
-	return h.asksFor(at) || afterStart && (h.ownStart || how == added)
+	return h.asksFor(at) || afterStart && (h.ownStart || how != listed)
 }
 
 // asksFor reports whether Options.Since takes in that time.

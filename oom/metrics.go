@@ -115,7 +115,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	}
 	if hasLog {
 		promreg.Send(out, m.unreportedDesc, prometheus.CounterValue, float64(outOfScope), "out_of_scope")
-		promreg.Send(out, m.unreportedDesc, prometheus.CounterValue, float64(unattributed), "no_cgroup")
+		promreg.Send(out, m.unreportedDesc, prometheus.CounterValue, float64(unattributed), "unattributed")
 		promreg.Send(out, m.overrunsDesc, prometheus.CounterValue, float64(overruns))
 	}
 }

@@ -284,3 +284,59 @@ func TestAKillWhileTheFirstListStartsOverIsNotHistory(t *testing.T) {
 		equal(t, podsOf(drain(start(t, client, oom.Options{}, oom.Scope{}))), []string{"a"})
 	})
 }
+
+var errAway = errors.New("the server is away")
+
+func failWhile(away *atomic.Bool) func() error {
+	return func() error {
+		if away.Load() {
+			return errAway
+		}
+		return nil
+	}
+}
+
+func TestErrSaysWhyRunCannotSeeAndTheLogRepeatsItOnceAMinute(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := fake.NewSimpleClientset()
+		watches := podWatches(client)
+		var away atomic.Bool
+		failRequests(client, "watch", "pods", failWhile(&away))
+		var logs testkit.Logs
+		observer := newObserver(t, oom.Options{})
+		testkit.ErrorContains(t, observer.Err(), "not started")
+		stop := testkit.Start(logs.Context(t.Context()), t, func(ctx context.Context) error { return observer.Run(ctx, client.CoreV1(), oom.Scope{}) })
+		synctest.Sleep(time.Second)
+		testkit.Check(t, observer.Err())
+
+		away.Store(true)
+		(<-watches).Stop()
+		synctest.Sleep(59 * time.Second)
+		testkit.ErrorContains(t, observer.Err(), "oom: pods: ", errAway.Error())
+		equal(t, len(logs.Containing("")), 1)
+		away.Store(false)
+		synctest.Sleep(time.Minute)
+		testkit.Check(t, observer.Err())
+
+		testkit.Check(t, stop())
+		testkit.ErrorContains(t, observer.Err(), "stopped")
+		equal(t, observer.HasSynced(), true)
+	})
+}
+
+func TestEventsAreListedAgainWhenThePodsAre(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := fake.NewSimpleClientset()
+		watches := podWatches(client)
+		client.PrependWatchReactor("events", func(clienttesting.Action) (bool, watch.Interface, error) {
+			return true, watch.NewRaceFreeFake(), nil // it delivers nothing
+		})
+		observer := start(t, client, oom.Options{}, oom.Scope{})
+		create(t, client, oomcase.Event(newPod("a"), noon), oomcase.SandboxEvent(newPod("b"), noon))
+		synctest.Sleep(time.Minute)
+		equal(t, drain(observer), nil)
+		(<-watches).Error(&apierrors.NewResourceExpired("too old").ErrStatus)
+		synctest.Sleep(time.Second)
+		equal(t, summaries(drain(observer)), []string{"Evicted a/app", "OOMKilled b/"})
+	})
+}

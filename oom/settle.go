@@ -125,6 +125,10 @@ func (k *logKill) settleUnnamed(over waitOver, out *findings) bool {
 		k.reportSandbox(out)
 	case !k.waited(wait, over):
 		return false
+	case k.backlog && k.readAt.Sub(k.time) > wait && !k.hasOneID():
+		// The status may have named the container once. An earlier Observer has then
+		// reported this kill, under an ID that we cannot work out.
+		k.count(&out.unattributed)
 	case pod.log.creationFails || pod.log.creationFailedAt.After(k.time):
 		// One record from the status stands for all the runtime's attempts.
 	case k.seemsSandbox():
@@ -135,13 +139,25 @@ func (k *logKill) settleUnnamed(over waitOver, out *findings) bool {
 	return true
 }
 
+// hasOneID reports whether a kill in an unnamed container gets the ID that it would
+// get if a status named the container.
+func (k *logKill) hasOneID() bool {
+	switch {
+	case k.seemsSandbox():
+		return len(k.pod.log.list) == 0
+	case k.killedContainer():
+		return len(k.pod.roles) == 1 && k.pod.log.runtime != ""
+	}
+	return k.followed
+}
+
 func (k *logKill) reportUnnamed(out *findings) {
 	pod, container := k.pod, ""
 	if len(pod.roles) == 1 {
 		container = pod.roles[0].name
 	}
 	// A container that lived on would have been named while we waited for a status.
-	if died := k.killedContainer() || !k.followed && !k.backlog && !pod.log.deleted; !died {
+	if died := k.killedContainer() || !k.followed && !pod.log.deleted; !died {
 		k.report(k.processRecord(container), out)
 	} else if pod.addKill(killMark{container: container, containerID: k.place.ContainerID}) {
 		k.report(pod.record(Killed, container, pod.log.runtime+k.place.ContainerID), out)

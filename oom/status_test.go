@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 	utilstesting "k8s.io/utils/clock/testing"
 
@@ -32,16 +33,16 @@ func TestAKillGivesAFullRecordInUTC(t *testing.T) {
 }
 
 func TestOnlyTheReasonAndMessageMakeAKill(t *testing.T) {
-	const atStart = "runc create failed: container init was OOM-killed (memory limit too low?)"
 	for _, c := range []struct {
 		reason, message string
 		kills           int
 	}{
 		{"OOMKilled", "", 1},
-		{"StartError", atStart, 1},
-		{"ContainerCannotRun", atStart, 1},
+		{"StartError", runcMessage, 1},
+		{"StartError", crunMessage, 1},
+		{"ContainerCannotRun", runcMessage, 1},
 		{"StartError", "no such file", 0},
-		{"Error", atStart, 0},
+		{"Error", runcMessage, 0},
 		{"", "", 0},
 	} {
 		pod := oomcase.Killed(newPod("a"), noon)
@@ -208,4 +209,86 @@ func TestRandomStatusesGiveEachKillShownOnce(t *testing.T) {
 			t.Fatalf("seed %d: got %v, want %v", seed, got, want)
 		}
 	}
+}
+
+const (
+	runcMessage = "runc create failed: container init was OOM-killed (memory limit too low?)"
+	crunMessage = "container create failed: OOM: the memory limit could be too low"
+)
+
+// failingCreation returns a copy of pod whose first container CRI-O cannot create.
+func failingCreation(pod *corev1.Pod, message string) *corev1.Pod {
+	pod = pod.DeepCopy()
+	app(pod).ContainerID = ""
+	app(pod).State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CreateContainerError", Message: message}}
+	return pod
+}
+
+func TestAKillInCreationIsReportedOnceHoweverOftenTheKubeletTries(t *testing.T) {
+	pod := newPod("a")
+	for _, message := range []string{runcMessage, crunMessage} {
+		failing, again := failingCreation(pod, message), failingCreation(oomcase.Restarted(pod, noon), message)
+		app(again).LastTerminationState.Terminated.Reason = "Error"
+		records := observe(t, failing, starting(pod), failing, pod, again)
+		equal(t, idsOf(records), []string{"uid-a/app/create-0", "uid-a/app/create-1"})
+		equal(t, kindsOf(records), "OOMKilled OOMKilled")
+		equal(t, [2]bool{records[0].Exited, records[0].LimitBytes > 0}, [2]bool{false, true})
+	}
+	equal(t, observe(t, failingCreation(pod, "no such file")), nil)
+
+	// containerd repeats the message of a StartError in a waiting state.
+	repeated := failingCreation(pod, runcMessage)
+	app(repeated).State.Waiting.Reason = "RunContainerError"
+	equal(t, observe(t, repeated), nil)
+}
+
+func TestAContainerThatChoseItsExitCodeOutlivedTheKill(t *testing.T) {
+	for code, want := range map[int32]oom.Kind{
+		0: oom.ProcessKilled, 1: oom.ProcessKilled, 143: oom.ProcessKilled, 137: oom.Killed, 128: oom.Killed, -1: oom.Killed,
+	} {
+		record := only(t, observe(t, ended(newPod("a"), "OOMKilled", code)))
+		if record.Kind != want || !record.Exited || record.ExitCode != code {
+			t.Errorf("exit code %d gave %+v", code, record)
+		}
+	}
+}
+
+func TestARecordHasTheContainersRole(t *testing.T) {
+	pod := oomcase.Killed(newPod("a"), noon)
+	status := func(name string) corev1.ContainerStatus {
+		return corev1.ContainerStatus{Name: name, State: app(pod).State}
+	}
+	pod.Spec.InitContainers = []corev1.Container{{Name: "setup"}, {Name: "proxy", RestartPolicy: new(corev1.ContainerRestartPolicyAlways)}}
+	pod.Spec.EphemeralContainers = []corev1.EphemeralContainer{{EphemeralContainerCommon: corev1.EphemeralContainerCommon{Name: "debug"}}}
+	pod.Status.InitContainerStatuses = []corev1.ContainerStatus{status("setup"), status("proxy")}
+	pod.Status.EphemeralContainerStatuses = []corev1.ContainerStatus{status("debug")}
+	got := map[string]oom.Role{}
+	for _, record := range observe(t, newPod("a"), pod) {
+		got[record.Container] = record.Role
+	}
+	equal(t, got, map[string]oom.Role{"app": oom.Regular, "setup": oom.Init, "proxy": oom.Sidecar, "debug": oom.Ephemeral})
+}
+
+// mirrorOf returns the API's copy of a static pod.
+func mirrorOf(static *corev1.Pod, uid types.UID) *corev1.Pod {
+	mirror := static.DeepCopy()
+	mirror.UID, mirror.Annotations = uid, map[string]string{corev1.MirrorPodAnnotationKey: string(static.UID)}
+	return mirror
+}
+
+func TestANewMirrorPodRepeatsNothing(t *testing.T) {
+	static := oomcase.Restarted(newPod("a"), noon)
+	first, second, third := mirrorOf(static, "first"), mirrorOf(static, "second"), mirrorOf(static, "third")
+	observer := newObserver(t, oom.Options{})
+	feed(observer, first)
+	observer.OnDelete(first)
+	feed(observer, second, third)
+	record := only(t, drain(observer))
+	equal(t, record.ID, only(t, observe(t, second)).ID)
+	equal(t, record.PodUID, "first")
+
+	feed(observer, oomcase.Event(static, noon))
+	observer.OnUpdate(third, oomcase.Evicted(third, noon))
+	record = only(t, drain(observer))
+	equal(t, [2]string{string(record.PodUID), record.OwnerName}, [2]string{"third", "web"})
 }

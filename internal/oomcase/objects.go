@@ -84,3 +84,11 @@ func Event(pod *corev1.Pod, at time.Time) *corev1.Event {
 		FirstTimestamp: metav1.NewTime(at),
 	}
 }
+
+// SandboxEvent returns the kubelet's Event for a sandbox that was killed as it started.
+func SandboxEvent(pod *corev1.Pod, at time.Time) *corev1.Event {
+	event := Event(pod, at)
+	event.Name, event.Annotations, event.Reason = pod.Name+".sandbox", nil, "FailedCreatePodSandBox"
+	event.Message = "Failed to create pod sandbox: runc create failed: container init was OOM-killed (memory limit too low?)"
+	return event
+}
