@@ -26,7 +26,8 @@ func TestTheDemoShowsWhatTheAgentDid(t *testing.T) {
 		t.Fatal(err)
 	}
 	for text, want := range map[string]int{
-		"This is a demo": 1, "1 of 13 IPv4 addresses are free": 1, "Handler failed": 1, "Event written": 3,
+		"This is a demo": 1, "1 of 13 IPv4 addresses are free": 1, "Handler failed": 1, "Event written": 5,
+		`Process \"worker\" was killed in container app`: 1, `nodekit_ip_addresses_capacity{family="ipv4",network="demo"} 13`: 1,
 		`nodekit_condition_repairs_total{node="demo-node"} 1`: 1,
 	} {
 		if got := strings.Count(out.String(), text); got != want {
@@ -72,10 +73,13 @@ func TestOnlyAHopelessEventIsGivenUp(t *testing.T) {
 
 func TestEachKindOfRecordHasItsEvent(t *testing.T) {
 	for want, record := range map[string]oom.Record{
-		"OOMKilled: Container %s was killed with a memory limit of 1Gi": {Kind: oom.Killed, Container: "%s", LimitBytes: 1 << 30},
-		"OOMKilled: Container app was killed with no memory limit":      {Kind: oom.Killed, Container: "app"},
-		"EvictedForMemory: Container app was using 2Ki":                 {Kind: oom.Evicted, Container: "app", UsageBytes: 2048},
-		"EvictedForMemory: The node was low on memory":                  {Kind: oom.Evicted},
+		"OOMKilled: Container %s was killed with a memory limit of 1Gi":                                   {Kind: oom.Killed, Container: "%s", LimitBytes: 1 << 30},
+		"OOMKilled: Container app was killed with no memory limit":                                        {Kind: oom.Killed, Container: "app"},
+		"EvictedForMemory: Container app was using 2Ki":                                                   {Kind: oom.Evicted, Container: "app", UsageBytes: 2048},
+		"OOMKilled: The pod's sandbox was killed":                                                         {Kind: oom.Killed, Role: oom.Sandbox},
+		"ProcessOOMKilled: A process was killed while container app ran with no memory limit":             {Kind: oom.ProcessKilled, Container: "app"},
+		`ProcessOOMKilled: Process "a\nb" was killed in container (not named), which has no memory limit`: {Kind: oom.ProcessKilled, Process: "a\nb"},
+		"EvictedForMemory: The node was low on memory":                                                    {Kind: oom.Evicted},
 	} {
 		if event := eventFor(record); event.Reason+": "+event.Message != want {
 			t.Errorf("got %s: %s, want %s", event.Reason, event.Message, want)

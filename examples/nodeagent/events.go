@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -18,8 +19,8 @@ import (
 	"github.com/nodekit/nodekit/workqueuectl"
 )
 
-// eventRetry has a low cap, so that a failing Event gets several more tries within
-// drainTimeout.
+// eventRetry has a low cap, so that a failing Event gets several more tries while
+// the agent stops.
 func eventRetry() backoff.Policy { return backoff.Policy{Max: 5 * time.Second} }
 
 // eventWriter returns the controller's handler. Its keys are the records themselves.
@@ -50,17 +51,29 @@ func eventFor(record oom.Record) *corev1.Event {
 		Type:           corev1.EventTypeWarning,
 		FirstTimestamp: when, LastTimestamp: when, Count: 1,
 	}
-	switch {
-	case record.Kind == oom.Killed && record.LimitBytes > 0:
-		event.Reason, event.Message = "OOMKilled", fmt.Sprintf("Container %s was killed with a memory limit of %s", record.Container, quantity(record.LimitBytes))
-	case record.Kind == oom.Killed:
-		event.Reason, event.Message = "OOMKilled", fmt.Sprintf("Container %s was killed with no memory limit", record.Container)
-	case record.Container != "":
-		event.Reason, event.Message = "EvictedForMemory", fmt.Sprintf("Container %s was using %s", record.Container, quantity(record.UsageBytes))
-	default:
-		event.Reason, event.Message = "EvictedForMemory", "The node was low on memory"
-	}
+	event.Reason, event.Message = describe(record)
 	return event
+}
+
+func describe(record oom.Record) (reason, message string) {
+	limit := "no memory limit"
+	if record.LimitBytes > 0 {
+		limit = fmt.Sprint("a memory limit of ", quantity(record.LimitBytes))
+	}
+	container := cmp.Or(record.Container, "(not named)")
+	switch {
+	case record.Kind == oom.Evicted && record.Container == "":
+		return "EvictedForMemory", "The node was low on memory"
+	case record.Kind == oom.Evicted:
+		return "EvictedForMemory", fmt.Sprintf("Container %s was using %s", container, quantity(record.UsageBytes))
+	case record.Role == oom.Sandbox:
+		return "OOMKilled", "The pod's sandbox was killed"
+	case record.Kind == oom.Killed:
+		return "OOMKilled", fmt.Sprintf("Container %s was killed with %s", container, limit)
+	case record.Process == "":
+		return "ProcessOOMKilled", fmt.Sprintf("A process was killed while container %s ran with %s", container, limit)
+	}
+	return "ProcessOOMKilled", fmt.Sprintf("Process %q was killed in container %s, which has %s", record.Process, container, limit)
 }
 
 func quantity(bytes int64) *resource.Quantity { return resource.NewQuantity(bytes, resource.BinarySI) }

@@ -8,7 +8,7 @@
 //
 // With -node it runs for real, as deploy/daemonset.yaml does:
 //
-//	go run ./examples/nodeagent -node worker-1 -kubeconfig FILE -ipam-dir /var/lib/cni/networks/NAME
+//	go run ./examples/nodeagent -node worker-1 -kubeconfig FILE
 //
 // agent.go puts the parts together.
 package main
@@ -31,59 +31,62 @@ import (
 	"github.com/nodekit/nodekit/backoff/httpbackoff"
 	"github.com/nodekit/nodekit/examples/internal/cli"
 	"github.com/nodekit/nodekit/examples/nodeagent/internal/demo"
+	"github.com/nodekit/nodekit/ipmetrics"
+)
+
+var (
+	nodeName   = flag.String("node", "", "the `name` of this Node; with no flags, play a demo")
+	kubeconfig = flag.String("kubeconfig", "", "a kubeconfig `file` (default: the pod's own credentials)")
+	listen     = flag.String("listen", "", "the `address` to serve on (default 127.0.0.1:9745; in the demo, a free port)")
+	hostRoot   = flag.String("host-root", "", "the `folder` under which the node's own paths are mounted (default /)")
+	confDir    = flag.String("cni-conf-dir", "", "the CNI configuration's `folder`, as the node names it (default /etc/cni/net.d)")
+	ipamDir    = flag.String("ipam-dir", "", "follow only this `folder` of host-local's store, and read no CNI configuration")
+	kernelLog  = cli.KernelLogFlag()
 )
 
 func main() {
-	node := flag.String("node", "", "the `name` of this Node; with no flags, play a demo")
-	kubeconfig := flag.String("kubeconfig", "", "a kubeconfig `file`; default: the pod's own credentials")
-	ipamDir := flag.String("ipam-dir", "", "the network's `folder` in host-local's store, such as /var/lib/cni/networks/kindnet")
-	listen := flag.String("listen", "", "the `address` to serve on (default 127.0.0.1:9745; in the demo, a free port)")
 	cli.Main(func(ctx context.Context) error {
 		switch {
 		case flag.NFlag() == 0, flag.NFlag() == 1 && *listen != "":
 			return demo.Play(ctx, os.Stdout, *listen, runInDemo)
-		case *node == "":
+		case *nodeName == "":
 			return errors.New("-node is needed to run for real; for the demo, give no flags")
 		}
-		return runOnNode(ctx, *node, *kubeconfig, *ipamDir, cmp.Or(*listen, "127.0.0.1:9745"))
+		return runOnNode(ctx)
 	})
 }
 
 func runInDemo(ctx context.Context, cluster *demo.Cluster, listener net.Listener) error {
-	a, err := newAgent(ctx, cluster.Client, cluster.Client, demo.Node, cluster.IPAMDir)
-	if err != nil {
-		return err
-	}
-	return a.run(ctx, listener)
+	return runAgent(ctx, setup{
+		node: demo.Node, client: cluster.Client, eventClient: cluster.Client,
+		host: ipmetrics.Host{Root: cluster.Root}, kernel: cluster.Kernel, listener: listener,
+	})
 }
 
-func runOnNode(ctx context.Context, node, kubeconfig, ipamDir, address string) error {
-	client, eventClient, err := connect(kubeconfig)
-	if err != nil {
+func runOnNode(ctx context.Context) (err error) {
+	s := setup{node: *nodeName, host: ipmetrics.Host{Root: *hostRoot, ConfDir: *confDir}, ipamDir: *ipamDir}
+	if s.client, s.eventClient, err = connect(*kubeconfig); err != nil {
 		return err
 	}
 	// The library would wait for a missing Node or folder, but here they are typing errors.
-	if err := checkNode(ctx, client, node); ctx.Err() != nil {
+	if err := checkNode(ctx, s.client, s.node); ctx.Err() != nil {
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("-node: %w", err)
 	}
-	if ipamDir == "" {
-		return errors.New("-ipam-dir is needed: the network's folder, such as /var/lib/cni/networks/kindnet")
+	if _, err := os.Stat(cmp.Or(*hostRoot, "/")); err != nil {
+		return fmt.Errorf("-host-root: %w", err)
 	}
-	if _, err := os.Stat(filepath.Dir(filepath.Clean(ipamDir))); err != nil { // its first pod makes the folder itself
-		return fmt.Errorf("-ipam-dir %s: %w", ipamDir, err)
+	if _, err := os.Stat(filepath.Dir(filepath.Clean(*ipamDir))); err != nil { // its first pod makes the folder itself
+		return fmt.Errorf("-ipam-dir %s: %w", *ipamDir, err)
 	}
-
-	a, err := newAgent(ctx, client, eventClient, node, ipamDir)
-	if err != nil {
+	if s.kernel, err = kernelLog.Open(); err != nil {
 		return err
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-	if err != nil {
+	if s.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", cmp.Or(*listen, "127.0.0.1:9745")); err != nil {
 		return fmt.Errorf("-listen: %w", err)
 	}
-	return a.run(ctx, listener)
+	return runAgent(ctx, s)
 }
 
 // connect gives Events a client of their own, so that their failures and their

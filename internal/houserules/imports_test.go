@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	root   = "../.."
-	module = "github.com/nodekit/nodekit/"
+	root        = "../.."
+	rootPackage = "github.com/nodekit/nodekit"
+	module      = rootPackage + "/"
 )
 
 func goList(t *testing.T, args ...string) []string {
@@ -37,15 +38,15 @@ func TestEachPublicPackageLinksOnlyWhatItMay(t *testing.T) {
 		if within(pkg, module+"internal", module+"examples") {
 			continue
 		}
-		forbidden := slices.DeleteFunc(slices.Clone(upper), func(other string) bool { return other == pkg })
-		if !slices.Contains(upper, pkg) {
+		forbidden := slices.DeleteFunc(slices.Clone(upper), func(other string) bool { return within(pkg, other) })
+		if !slices.Contains(upper, pkg) && pkg != rootPackage {
 			forbidden = append(forbidden, heavy...)
 		}
 		if within(pkg, module+"clock") {
 			forbidden = append(forbidden, module+"backoff")
 		}
 		for _, dep := range goList(t, "-deps", pkg) {
-			if within(dep, forbidden...) || slices.Contains(wholeClientset, dep) || dep == "testing" {
+			if within(dep, forbidden...) || slices.Contains(wholeClientset, dep) || dep == "testing" || dep == rootPackage && pkg != dep {
 				t.Errorf("%s links %s", pkg, dep)
 			}
 		}
@@ -61,7 +62,7 @@ func TestTheModuleImportsOnlyTheAgreedLibraries(t *testing.T) {
 		"github.com/prometheus/client_model", "github.com/prometheus/common",
 	}
 	for _, path := range goList(t, "-f", `{{join .Imports " "}} {{join .TestImports " "}} {{join .XTestImports " "}}`, "./...") {
-		if host, _, _ := strings.Cut(path, "/"); strings.Contains(host, ".") && !strings.HasPrefix(path, module) && !within(path, agreed...) {
+		if host, _, _ := strings.Cut(path, "/"); strings.Contains(host, ".") && !within(path, rootPackage) && !within(path, agreed...) {
 			t.Errorf("the module imports %s", path)
 		}
 	}

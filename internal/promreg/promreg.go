@@ -70,23 +70,6 @@ func OneIf(yes bool) float64 {
 	return 0
 }
 
-// Replace registers c in place of a collector of the same type and metrics, if
-// there is one. It is for values that are read from one instance at scrape time.
-// A nil registry is none.
-func Replace[C prometheus.Collector](registry prometheus.Registerer, c C) error {
-	if registry == nil {
-		return nil
-	}
-	err := registry.Register(c)
-	if taken, ok := errors.AsType[prometheus.AlreadyRegisteredError](err); ok {
-		if existing, ok := taken.ExistingCollector.(C); ok {
-			registry.Unregister(existing)
-			err = registry.Register(c)
-		}
-	}
-	return describe(err)
-}
-
 func describe(err error) error {
 	if err != nil {
 		return fmt.Errorf("Options.Registerer: %w", err)

@@ -1,6 +1,7 @@
 package nodeagent_test
 
 import (
+	"fmt"
 	"net"
 	"net/http"
 	"os"
@@ -31,30 +32,34 @@ func TestNodeagent(t *testing.T) {
 	set, err := cluster.Client.AppsV1().DaemonSets("nodekit-nodeagent").Get(t.Context(), "nodeagent", metav1.GetOptions{})
 	testbed.Check(t, err)
 	pod := set.Spec.Template.Spec
-	if !pod.Containers[0].VolumeMounts[0].ReadOnly {
-		t.Error("the host's folder is mounted writable")
+	for _, mount := range pod.Containers[0].VolumeMounts {
+		if !mount.ReadOnly {
+			t.Errorf("%s is mounted writable", mount.MountPath)
+		}
 	}
 	d := deployment{testbed.Build(t, "nodeagent"), pod.Containers[0], cluster.ServiceAccount(t, set.Namespace, pod.ServiceAccountName)}
 
 	t.Run("reports a full range and frequent kills", d.reportsPressureAndKills)
+	t.Run("keeps a sick node sick across a restart", d.staysSick)
+	t.Run("says why it is not ready", d.explainsReadiness)
 	t.Run("loses no record at SIGTERM", d.losesNoRecord)
 	t.Run("names a wrong flag, file or node in one line", d.namesBadInput)
 	t.Run("answers every query of the dashboard", d.feedsTheDashboard)
 }
 
 // start runs the container's command line on n, and waits for its probes.
-func (d deployment) start(n *node, config *rest.Config) (agent *testbed.Process, address string) {
+func (d deployment) start(n *node, config *rest.Config, moreArgs ...string) (agent *testbed.Process, address string) {
 	n.Helper()
 	address = testbed.FreeAddress(n)
 	host, port, err := net.SplitHostPort(address)
 	testbed.Check(n, err)
-	onThisMachine := strings.NewReplacer("$(NODE_NAME)", n.name, "$(NETWORK)", networkName, "$(POD_IP)", host,
-		":"+strconv.Itoa(int(d.container.Ports[0].ContainerPort)), ":"+port, d.container.VolumeMounts[0].MountPath, filepath.Dir(n.network.Dir))
+	onThisMachine := strings.NewReplacer("$(NODE_NAME)", n.name, "$(POD_IP)", host,
+		":"+strconv.Itoa(int(d.container.Ports[0].ContainerPort)), ":"+port, "=/host", "="+n.root)
 	args := []string{"-kubeconfig", testbed.Kubeconfig(n, config)}
 	for _, arg := range d.container.Args {
 		args = append(args, onThisMachine.Replace(arg))
 	}
-	agent = testbed.Start(n, d.binary, args...)
+	agent = testbed.Start(n, d.binary, append(args, moreArgs...)...)
 	for _, probe := range []*corev1.Probe{d.container.StartupProbe, d.container.LivenessProbe, d.container.ReadinessProbe} {
 		testbed.Eventually(n, func() error {
 			_, err := testbed.Get(n, "http://"+address+probe.HTTPGet.Path)
@@ -97,13 +102,16 @@ func (d deployment) reportsPressureAndKills(t *testing.T) {
 	expectCleanExit(t, agent, agent.Stop(t, syscall.SIGTERM))
 
 	// A restart, a second later by the Node's clock, changes nothing and repeats nothing.
+	// This agent is given the folder, and takes the range from the Node.
 	before := n.condition("FrequentOOMKills")
 	time.Sleep(time.Second)
-	agent, address = d.start(n, d.account)
+	agent, address = d.start(n, d.account, "-ipam-dir", n.network.Dir, "-cni-conf-dir", "/nowhere")
 	awaitMetrics(t, address,
 		`nodekit_condition_status{node="`+n.name+`",status="True",type="FrequentOOMKills"} 1`,
 		`nodekit_workqueue_results_total{name="oom-events",outcome="success"} 3`)
-	testbed.Check(t, os.WriteFile(filepath.Join(n.network.Dir, "10.9.9.9"), []byte("stray"), 0o600))
+	awaitMetrics(t, address, `nodekit_ip_addresses_free{family="ipv4",network="pods"} 0`)
+	_, err := testbed.NewNetwork(t, filepath.Dir(n.network.Dir), networkName, testbed.Range{Subnet: "10.9.9.0/24"}).Add(t.Context(), "stray", "eth0")
+	testbed.Check(t, err)
 	n.awaitCondition("PodIPPressure", corev1.ConditionUnknown, "outside")
 	expectCleanExit(t, agent, agent.Stop(t, os.Interrupt))
 	if after := n.condition("FrequentOOMKills"); after.Status != before.Status || !after.LastTransitionTime.Equal(&before.LastTransitionTime) {
@@ -116,6 +124,44 @@ func (d deployment) reportsPressureAndKills(t *testing.T) {
 	if e := events[0]; e.Reason != "OOMKilled" || e.InvolvedObject.UID == "" || e.Message != "Container app was killed with a memory limit of 64Mi" {
 		t.Errorf("got %+v", e)
 	}
+}
+
+func (d deployment) staysSick(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	n.startPod()
+	agent, _ := d.start(n, d.account)
+	n.kill(0, 0, 0, 0, 0)
+	n.awaitCondition("FrequentOOMKills", corev1.ConditionTrue, "5 containers")
+	n.awaitCondition("PodIPPressure", corev1.ConditionFalse, "")
+	expectCleanExit(t, agent, agent.Stop(t, syscall.SIGTERM))
+
+	agent, address := d.start(n, d.account)
+	awaitMetrics(t, address, `nodekit_oom_records_total{kind="OOMKilled",namespace="`+n.namespace+`"} 1`)
+	time.Sleep(3 * time.Second) // it counts once a second
+	expectCleanExit(t, agent, agent.Stop(t, syscall.SIGTERM))
+	if n.condition("FrequentOOMKills").Status != corev1.ConditionTrue || strings.Contains(agent.Stderr(t), "Condition changed") {
+		t.Errorf("the Node has %+v, or a condition has changed", n.condition("FrequentOOMKills"))
+	}
+}
+
+func (d deployment) explainsReadiness(t *testing.T) {
+	t.Parallel()
+	n, proxy := newNode(t), testbed.NewProxy(t, d.account)
+	_, address := d.start(n, proxy.Config)
+	watches := slices.DeleteFunc(proxy.Requests(), func(r testbed.Request) bool { return !r.URL.Query().Has("watch") })
+	if len(watches) != 2 {
+		t.Errorf("it has opened %v, want two watches", watches)
+	}
+	proxy.Inject(testbed.Answer(http.StatusServiceUnavailable))
+	proxy.Cut()
+	testbed.Eventually(t, func() error {
+		body, err := testbed.Get(t, "http://"+address+"/readyz")
+		if err == nil || !strings.Contains(body, "kills: ") || !strings.Contains(body, "pods on node "+n.name) {
+			return fmt.Errorf("/readyz says %q", body)
+		}
+		return nil
+	})
 }
 
 func (d deployment) losesNoRecord(t *testing.T) {
@@ -149,7 +195,8 @@ func (d deployment) namesBadInput(t *testing.T) {
 		`nodes "typo" not found`:       {"-node", "typo"},
 		"-kubeconfig: stat /no/file":   {"-kubeconfig", "/no/file"},
 		"-kubeconfig: error loading":   {"-kubeconfig", garbage},
-		"-ipam-dir is needed":          {"-ipam-dir", ""},
+		"-host-root: stat /no/root":    {"-host-root", "/no/root"},
+		`-kernel-log is "dmesg"`:       {"-kernel-log", "dmesg"},
 		"-ipam-dir /no/such/folder":    {"-ipam-dir", "/no/such/folder"},
 		"garbage":                      {"-ipam-dir", garbage},
 		networkName:                    {"-ipam-dir", filepath.Dir(n.network.Dir)},

@@ -26,16 +26,15 @@ const (
 type node struct {
 	*testing.T
 	name, namespace string
+	root            string // holds the node's files
 	network         *testbed.Network
 	pods            []*corev1.Pod
 }
 
 func newNode(t *testing.T) *node {
 	t.Helper()
-	n := &node{
-		T: t, name: testbed.Name("node"), namespace: cluster.Namespace(t),
-		network: testbed.NewNetwork(t, t.TempDir(), networkName, testbed.Range{Subnet: podRange}),
-	}
+	n := &node{T: t, name: testbed.Name("node"), namespace: cluster.Namespace(t), root: t.TempDir()}
+	n.network = testbed.NewPodNetwork(t, n.root, networkName, podRange)
 	_, err := cluster.Client.CoreV1().Nodes().Create(t.Context(), &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: n.name}, Spec: corev1.NodeSpec{PodCIDRs: []string{podRange}},
 	}, metav1.CreateOptions{})

@@ -24,26 +24,38 @@ const Node = "demo-node"
 
 const (
 	namespace = "shop"
-	podRange  = "10.244.1.0/28"
+	podCIDR   = "10.244.1.0/24"
+	// Only this file says where the store is, and that pods get 13 addresses of the 253.
+	network = `{"cniVersion": "1.0.0", "name": "demo", "plugins": [{"type": "ptp", "ipam": {"type": "host-local",
+		"dataDir": "/run/demo-ipam", "ranges": [[{"subnet": "` + podCIDR + `", "rangeStart": "10.244.1.2", "rangeEnd": "10.244.1.14"}]]}}]}`
 )
 
-// A Cluster stands in for the API server, the kubelet and host-local.
+// A Cluster stands in for the API server, the kubelet, host-local and the kernel.
 type Cluster struct {
-	Client  corev1client.CoreV1Interface
-	IPAMDir string
+	Client corev1client.CoreV1Interface
+	Root   string // holds the node's files
+	Kernel *Kernel
 
 	pods      int
 	failEvent atomic.Bool
 }
 
-func newCluster(store string) (*Cluster, error) {
-	clientset := fake.NewClientset(&corev1.Node{Name: Node, Spec: corev1.NodeSpec{PodCIDRs: []string{podRange}}})
-	c := &Cluster{Client: clientset.CoreV1(), IPAMDir: filepath.Join(store, "demo")}
+func newCluster(root string) (*Cluster, error) {
+	clientset := fake.NewSimpleClientset(&corev1.Node{Name: Node, Spec: corev1.NodeSpec{PodCIDRs: []string{podCIDR}}})
+	c := &Cluster{Client: clientset.CoreV1(), Root: root, Kernel: newKernel()}
 	clientset.PrependReactor("create", "events", func(clienttesting.Action) (bool, runtime.Object, error) {
 		return c.failEvent.Swap(false), nil, apierrors.NewServiceUnavailable("the server is busy")
 	})
-	return c, os.Mkdir(c.IPAMDir, 0o700)
+	confDir := filepath.Join(root, "etc/cni/net.d")
+	return c, errors.Join(os.MkdirAll(c.store(), 0o700), os.MkdirAll(confDir, 0o700),
+		os.WriteFile(filepath.Join(confDir, "10-demo.conflist"), []byte(network), 0o600))
 }
+
+func (c *Cluster) store() string { return filepath.Join(c.Root, "run/demo-ipam/demo") }
+
+func podUID(pod int) string { return fmt.Sprintf("00000000-0000-4000-8000-%012d", pod) }
+
+func containerID(pod int) string { return fmt.Sprintf("c%063d", pod) }
 
 func podName(pod int) string { return fmt.Sprint("web-", pod) }
 
@@ -53,16 +65,21 @@ func address(pod int) string { return fmt.Sprint("10.244.1.", 2+pod%13) }
 func (c *Cluster) startPods(count int) func(context.Context) error {
 	return func(ctx context.Context) error {
 		for range count {
-			name, ip := podName(c.pods), address(c.pods)
+			pod, name, ip := c.pods, podName(c.pods), address(c.pods)
 			c.pods++
 			_, err := c.Client.Pods(namespace).Create(ctx, &corev1.Pod{
-				Namespace: namespace, Name: name, UID: types.UID(name),
+				Namespace: namespace, Name: name, UID: types.UID(podUID(pod)),
 				Spec: corev1.PodSpec{NodeName: Node, Containers: []corev1.Container{{
 					Name: "app", Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("64Mi")}},
 				}}},
-				Status: corev1.PodStatus{Phase: corev1.PodRunning, PodIP: ip, PodIPs: []corev1.PodIP{{IP: ip}}},
+				Status: corev1.PodStatus{
+					Phase: corev1.PodRunning, PodIP: ip, PodIPs: []corev1.PodIP{{IP: ip}},
+					ContainerStatuses: []corev1.ContainerStatus{{
+						Name: "app", ContainerID: "containerd://" + containerID(pod), State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}},
+					}},
+				},
 			}, metav1.CreateOptions{})
-			if err := errors.Join(err, os.WriteFile(filepath.Join(c.IPAMDir, ip), []byte(name+"\r\neth0"), 0o600)); err != nil {
+			if err := errors.Join(err, os.WriteFile(filepath.Join(c.store(), ip), []byte(name+"\r\neth0"), 0o600)); err != nil {
 				return err
 			}
 		}
@@ -73,11 +90,18 @@ func (c *Cluster) startPods(count int) func(context.Context) error {
 func (c *Cluster) replacePods(ctx context.Context) error {
 	for pod := range 4 {
 		err := c.Client.Pods(namespace).Delete(ctx, podName(pod), metav1.DeleteOptions{})
-		if err := errors.Join(err, os.Remove(filepath.Join(c.IPAMDir, address(pod)))); err != nil {
+		if err := errors.Join(err, os.Remove(filepath.Join(c.store(), address(pod)))); err != nil {
 			return err
 		}
 	}
 	return c.startPods(2)(ctx)
+}
+
+// killWorker changes no status. The Observer would wait half a minute to see whether the
+// container lives on; the second kill shows that it did, and keeps the demo short.
+func (c *Cluster) killWorker(context.Context) error {
+	pod := "/kubepods/burstable/pod" + podUID(5)
+	return errors.Join(c.Kernel.kill(pod, containerID(5), "worker", false), c.Kernel.kill(pod, containerID(5), "server", true))
 }
 
 func (c *Cluster) killThrice(ctx context.Context) error {

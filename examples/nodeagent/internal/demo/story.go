@@ -15,6 +15,7 @@ import (
 	"github.com/go-logr/logr"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 )
 
@@ -28,18 +29,18 @@ func Play(ctx context.Context, out io.Writer, address string, agent Agent) (err 
 	if err != nil {
 		return fmt.Errorf("-listen: %w", err)
 	}
-	store, err := os.MkdirTemp("", "nodeagent-demo-")
+	root, err := os.MkdirTemp("", "nodeagent-demo-")
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, os.RemoveAll(store)) }()
-	cluster, err := newCluster(store)
+	defer func() { err = errors.Join(err, os.RemoveAll(root)) }()
+	cluster, err := newCluster(root)
 	if err != nil {
 		return err
 	}
 
 	s := &story{cluster, newTimeline(out), "http://" + listener.Addr().String()}
-	s.lines.Print("This is a demo: the real agent, on an in-memory cluster and a temporary address store.\n" +
+	s.lines.Print("This is a demo: the real agent, on an in-memory cluster with made-up CNI files and kernel log.\n" +
 		"\"story\" is what the demo does, \"agent\" is the agent's log, and the rest is read back.")
 	agentCtx, stopAgent := context.WithCancel(logr.NewContext(ctx, s.logger()))
 	defer stopAgent()
@@ -71,34 +72,39 @@ func (s *story) tell(ctx context.Context) error {
 		act    func(context.Context) error
 		awaits corev1.NodeConditionType
 		status corev1.ConditionStatus
+		events int // so far
 	}{
-		{"The agent starts on a node with the pod range " + podRange + ".", s.startPods(0), "FrequentOOMKills", corev1.ConditionFalse},
-		{"Five pods start.", s.startPods(5), "PodIPPressure", corev1.ConditionFalse},
-		{"Seven more start, and addresses run low.", s.startPods(7), "PodIPPressure", corev1.ConditionTrue},
-		{"A container is killed three times. The server fails the first Event.", s.killThrice, "FrequentOOMKills", corev1.ConditionTrue},
-		{"Another writer overwrites PodIPPressure with False.", s.overwritePressure, "PodIPPressure", corev1.ConditionTrue},
-		{"Four pods end and two start, one with an address just released.", s.replacePods, "PodIPPressure", corev1.ConditionFalse},
+		{"The agent starts, and finds the network in the node's CNI configuration.", s.startPods(0), "FrequentOOMKills", corev1.ConditionFalse, 0},
+		{"Five pods start.", s.startPods(5), "PodIPPressure", corev1.ConditionFalse, 0},
+		{"Seven more start, and the check finds that addresses run low.", s.startPods(7), "PodIPPressure", corev1.ConditionTrue, 0},
+		{"The kernel kills a worker process, and then its container. No pod's status shows either.", s.killWorker, "FrequentOOMKills", corev1.ConditionFalse, 2},
+		{"Another container is killed three times. The server fails the first Event.", s.killThrice, "FrequentOOMKills", corev1.ConditionTrue, 5},
+		{"Another writer overwrites PodIPPressure with False.", s.overwritePressure, "PodIPPressure", corev1.ConditionTrue, 5},
+		{"Four pods end and two start, one with an address just released.", s.replacePods, "PodIPPressure", corev1.ConditionFalse, 5},
 	} {
 		s.lines.Print()
 		s.say("story", scene.what)
 		if err := scene.act(ctx); err != nil {
 			return err
 		}
-		if err := s.await(ctx, scene.awaits, scene.status); err != nil {
-			return fmt.Errorf("waiting for %s to be %s: %w", scene.awaits, scene.status, err)
+		if err := s.await(ctx, scene.awaits, scene.status, scene.events); err != nil {
+			return fmt.Errorf("waiting for %s to be %s, and %d Events: %w", scene.awaits, scene.status, scene.events, err)
 		}
 	}
 	s.lines.Print()
 	return s.showMetrics(ctx, s.url+"/metrics")
 }
 
-// await waits until the Node has that status, and prints what it has.
-func (s *story) await(ctx context.Context, typ corev1.NodeConditionType, status corev1.ConditionStatus) error {
-	return wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, 10*time.Second, false, func(ctx context.Context) (bool, error) {
+// await waits until the Node has that status and there are that many Events, and prints
+// what the Node has.
+func (s *story) await(ctx context.Context, typ corev1.NodeConditionType, status corev1.ConditionStatus, events int) error {
+	return wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, 20*time.Second, false, func(ctx context.Context) (bool, error) {
+		written, listErr := s.Client.Events(namespace).List(ctx, metav1.ListOptions{})
 		stored, err := s.condition(ctx, typ)
-		if stored.Status == status {
-			s.say("Node", fmt.Sprintf("%s is %s (%s)", typ, status, stored.Reason))
+		if err := errors.Join(listErr, err); err != nil || stored.Status != status || len(written.Items) != events {
+			return false, err
 		}
-		return stored.Status == status, err
+		s.say("Node", fmt.Sprintf("%s is %s (%s)", typ, status, stored.Reason))
+		return true, nil
 	})
 }

@@ -39,7 +39,7 @@ func (t *timeline) showMetrics(ctx context.Context, url string) error {
 		return err
 	}
 	defer response.Body.Close()
-	moved := regexp.MustCompile(`^nodekit_(ip_(addresses_(used|free)|reuse_interval_seconds_count)|oom_records|condition_repairs|workqueue_results).* [1-9]\d*$`)
+	moved := regexp.MustCompile(`^nodekit_(ip_(addresses_(capacity|used|free)|reuse_interval_seconds_count)|oom_records|condition_(repairs|check_results)|workqueue_results).* [1-9]\d*$`)
 	series := bufio.NewScanner(response.Body)
 	for series.Scan() {
 		if moved.MatchString(series.Text()) {
