@@ -63,7 +63,7 @@ func (n *network) assessRanges(f family, out *familyFigures, v view) {
 // show that this is another network: none in use is in the Node's pod CIDRs, or if none
 // is in use, none of the last ones was.
 func (n *network) isForeign() bool {
-	if !n.guessed {
+	if !n.guessed || n.lastAllocation().Before(n.rangesSince()) {
 		return false
 	}
 	if len(n.ledger.files) == 0 {
@@ -75,13 +75,8 @@ func (n *network) isForeign() bool {
 // allocatesOutside reports whether the plugin's last allocation shows that its ranges are
 // not ours. A file that is left from earlier ranges shows nothing.
 func (n *network) allocatesOutside(f family) bool {
-	var latest time.Time
-	for _, marker := range n.markers {
-		if marker.Modified.After(latest) {
-			latest = marker.Modified
-		}
-	}
-	outside := func(last dated) bool { return n.pool.setOf(last.addr) == nil && !last.at.Before(n.poolSince) }
+	latest, since := n.lastAllocation(), n.rangesSince()
+	outside := func(last dated) bool { return n.pool.setOf(last.addr) == nil && !last.at.Before(since) }
 	if len(n.markers) == 0 {
 		newest := n.newestFile[f]
 		return n.ledger.files[newest.addr] != nil && outside(newest)
@@ -90,6 +85,28 @@ func (n *network) allocatesOutside(f family) bool {
 		return familyOf(m.Addr) == f && latest.Sub(m.Modified) < allocationTime && outside(dated{m.Addr, m.Modified})
 	})
 }
+
+// lastAllocation returns when the plugin last gave an address, or zero if it never has.
+func (n *network) lastAllocation() (latest time.Time) {
+	if len(n.markers) == 0 {
+		return later(n.newestFile[ipv4].at, n.newestFile[ipv6].at)
+	}
+	for _, marker := range n.markers {
+		latest = later(latest, marker.Modified)
+	}
+	return latest
+}
+
+// rangesSince returns when the ranges took effect, or zero if that is unknown. A Node's
+// pod CIDRs never change, so new ones are as old as the Node.
+func (n *network) rangesSince() time.Time {
+	if n.fromNode && (!n.guessed || n.names[podNetwork]) {
+		return later(n.Modified, n.cluster.node.created)
+	}
+	return n.Modified
+}
+
+func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
 
 // lacksPodsAddresses reports whether the folder shows no allocation at all, although pods
 // have addresses that should be in it. The plugin then keeps its files somewhere else, or

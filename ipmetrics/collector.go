@@ -105,8 +105,7 @@ func (c *Collector) Describe(ch chan<- *prometheus.Desc) {
 // Collect implements prometheus.Collector. All its figures are of one instant.
 func (c *Collector) Collect(ch chan<- prometheus.Metric) {
 	promreg.Send(ch, c.healthy, prometheus.GaugeValue, promreg.OneIf(c.Err() == nil))
-	f := c.figures()
-	sendAll(ch, c.cache.get(&f, func(f *figures) []prometheus.Metric { return c.descs.metrics(f) }))
+	c.descs.collect(ch, new(c.figures()), &c.cache)
 }
 
 // Netd returns the same figures under the ten names of GKE's netd, for dashboards that

@@ -62,14 +62,18 @@ func newDescs(constant prometheus.Labels, variable ...string) *descs {
 	return d
 }
 
-// metrics returns a network's metrics. labels holds the values of newDescs' variable labels.
-func (d *descs) metrics(f *figures, labels ...string) []prometheus.Metric {
-	var b batch
-	b.add(d.readErrors, prometheus.CounterValue, float64(f.ReadErrors), labels...)
-	b.add(d.apiErrors, prometheus.CounterValue, float64(f.apiErrors), labels...)
+// collect sends a network's metrics. labels holds the values of newDescs' variable labels.
+func (d *descs) collect(ch chan<- prometheus.Metric, f *figures, cache *metricCache, labels ...string) {
+	promreg.Send(ch, d.readErrors, prometheus.CounterValue, float64(f.ReadErrors), labels...)
+	promreg.Send(ch, d.apiErrors, prometheus.CounterValue, float64(f.apiErrors), labels...)
 	for i, reason := range hostlocal.ScanReasons() {
-		b.add(d.rescans, prometheus.CounterValue, float64(f.Scans[i]), append(slices.Clip(labels), reason)...)
+		promreg.Send(ch, d.rescans, prometheus.CounterValue, float64(f.Scans[i]), append(slices.Clip(labels), reason)...)
 	}
+	sendAll(ch, cache.get(*f, func(f *figures) []prometheus.Metric { return d.cachedMetrics(f, labels) }))
+}
+
+func (d *descs) cachedMetrics(f *figures, labels []string) []prometheus.Metric {
+	var b batch
 	if f.running {
 		b.add(d.primary, prometheus.GaugeValue, promreg.OneIf(f.primary), labels...)
 		b.add(d.synced, prometheus.GaugeValue, promreg.OneIf(f.Synced), labels...)
@@ -148,10 +152,13 @@ type scraped struct {
 	metrics []prometheus.Metric
 }
 
-func (c *metricCache) get(f *figures, build func(*figures) []prometheus.Metric) []prometheus.Metric {
+// get returns what build makes of f. The counts of scans and errors are left out, since
+// they change between scrapes even on an idle node.
+func (c *metricCache) get(f figures, build func(*figures) []prometheus.Metric) []prometheus.Metric {
+	f.Scans, f.ReadErrors, f.apiErrors = hostlocal.ScanCounts{}, 0, 0
 	last := c.last.Load()
-	if last == nil || last.figures != *f {
-		last = &scraped{figures: *f}
+	if last == nil || last.figures != f {
+		last = &scraped{figures: f}
 		last.metrics = build(&last.figures)
 		c.last.Store(last)
 	}

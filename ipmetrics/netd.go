@@ -41,8 +41,7 @@ func (n *netd) Describe(ch chan<- *prometheus.Desc) {
 }
 
 func (n *netd) Collect(ch chan<- prometheus.Metric) {
-	f := n.read()
-	sendAll(ch, n.cache.get(&f, n.metrics))
+	sendAll(ch, n.cache.get(n.read(), n.metrics))
 }
 
 func (n *netd) metrics(f *figures) []prometheus.Metric {

@@ -55,9 +55,8 @@ type network struct {
 	reuse                 [2]reuseTimer
 
 	pool       pool
-	fromNode   bool      // some ranges come from the Node
-	poolSince  time.Time // when the ranges took effect, if that is known
-	newestFile [2]dated  // tells of the last allocation where no marker can be read
+	fromNode   bool     // some ranges come from the Node
+	newestFile [2]dated // tells of the last allocation where no marker can be read
 
 	names map[string]bool // by which pods report this network
 	leaks *leakFinder     // nil until the pods have been listed
@@ -80,11 +79,7 @@ func newNetwork(def definition, c *cluster, now time.Time) *network {
 // define takes a new definition. It is also called with the old one when the Node changes.
 func (n *network) define(def definition, now time.Time) {
 	newRole := n.names == nil || def.role != n.role
-	n.definition, n.fromNode, n.poolSince = def, def.FromNode(), def.Modified
-	// A Node's pod CIDRs never change: new ones come with a new Node.
-	if n.fromNode && !n.guessed && n.cluster.node.created.After(n.poolSince) {
-		n.poolSince = n.cluster.node.created
-	}
+	n.definition, n.fromNode = def, def.FromNode()
 	n.pool = newPool(def.RangeSets(n.cluster.node.podCIDRs))
 	for addr := range n.ledger.files {
 		n.pool.count(addr, 1)

@@ -1,6 +1,7 @@
 package ipmetrics
 
 import (
+	"errors"
 	"math"
 	"math/rand/v2"
 	"net/netip"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodekit/nodekit/internal/testkit"
 	"github.com/nodekit/nodekit/ipmetrics/internal/hostlocal"
@@ -107,6 +109,22 @@ func TestCapacityIsUnknownOnlyWhileThePluginAllocatesOutsideTheRanges(t *testing
 		wantKnown(t, "free beside a file of the old CIDR", s.IPv4.Free, 251)
 		f.remove("10.9.0.2", "10.0.0.3")
 		wantKnown(t, "free afterwards", f.after(time.Second).IPv4.Free, 252)
+	})
+}
+
+func TestANodeThatComesBackWithANewCIDRHasItsCapacityAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, api := newFixture(t), newAPI(newNode("10.9.0.0/24"))
+		f.allocate("old", "10.9.0.2")
+		f.mark("10.9.0.2")
+		backdate(t, f.path("last_reserved_ip.0"), time.Hour)
+		f.poll(api.options())
+		node := newNode("10.0.0.0/25")
+		node.CreationTimestamp = metav1.Now()
+		testkit.Check(t, errors.Join(api.Tracker().Delete(nodesResource, "", nodeName), api.Tracker().Add(node)))
+		usage := f.after(0).IPv4
+		wantKnown(t, "free", usage.Free, 125)
+		equal(t, "outside", usage.Outside, 1)
 	})
 }
 

@@ -188,7 +188,7 @@ func (s *Set) Collect(ch chan<- prometheus.Metric) {
 		}
 	})
 	for i, cache := range caches {
-		sendAll(ch, cache.get(&all[i], func(f *figures) []prometheus.Metric { return s.descs.metrics(f, f.network) }))
+		s.descs.collect(ch, &all[i], cache, all[i].network)
 	}
 }
 

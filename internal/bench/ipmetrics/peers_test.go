@@ -5,6 +5,7 @@ package ipmetrics_test
 import (
 	"bufio"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"path/filepath"
@@ -19,8 +20,8 @@ import (
 // tally is what the baseline learns from one scan.
 type tally struct{ ipv4, ipv6, dualStack, oneFamily, surplus int }
 
-// rescan is the baseline: like GKE's netd, it lists the folder with each file's
-// details, and reads the first line of every address's file.
+// rescan does what GKE's netd does at its start and at each event: it lists the folder
+// with each file's details, and reads the first line of every address's file.
 func rescan(dir string) (tally, error) {
 	folder, err := os.Open(dir)
 	if err != nil {
@@ -98,30 +99,74 @@ func touchEachFile(dir string) (t tally, err error) {
 	return t, err
 }
 
-// rescanOnScrape is the baseline's collector. It has five series and no histogram.
-type rescanOnScrape struct {
-	dir   string
-	descs []*prometheus.Desc
+// netdStyle scrapes as netd does: with no I/O, it makes nine constant gauges and a constant
+// histogram from figures that it holds.
+type netdStyle struct {
+	gauges    []*prometheus.Desc
+	histogram *prometheus.Desc
+	buckets   map[float64]uint64
 }
 
-func newRescanOnScrape(dir string) *rescanOnScrape {
-	c := &rescanOnScrape{dir: dir}
-	for _, name := range []string{"ipv4", "ipv6", "dual_stack", "one_family", "surplus"} {
-		c.descs = append(c.descs, prometheus.NewDesc(name, name, nil, nil))
+// gaugeOpts describes nine gauges, with texts as long as netd's.
+func gaugeOpts() (all []prometheus.GaugeOpts) {
+	for i := range 9 {
+		all = append(all, prometheus.GaugeOpts{Name: fmt.Sprint("plain_address_figure_", i), Help: "Tells how many addresses of some kind there are."})
+	}
+	return all
+}
+
+var histogramOpts = prometheus.HistogramOpts{
+	Name: "plain_reuse_duration_milliseconds", Help: "Tells how long addresses were free before reuse.",
+	Buckets: prometheus.LinearBuckets(5000, 5000, 12),
+}
+
+func newNetdStyle() *netdStyle {
+	c := &netdStyle{histogram: prometheus.NewDesc(histogramOpts.Name, histogramOpts.Help, nil, nil), buckets: map[float64]uint64{}}
+	for _, opts := range gaugeOpts() {
+		c.gauges = append(c.gauges, prometheus.NewDesc(opts.Name, opts.Help, nil, nil))
+	}
+	for _, bound := range histogramOpts.Buckets {
+		c.buckets[bound] = 1
 	}
 	return c
 }
 
-func (c *rescanOnScrape) Describe(ch chan<- *prometheus.Desc) { prometheus.DescribeByCollect(c, ch) }
+func (c *netdStyle) Describe(ch chan<- *prometheus.Desc) { prometheus.DescribeByCollect(c, ch) }
 
-func (c *rescanOnScrape) Collect(ch chan<- prometheus.Metric) {
-	t, err := rescan(c.dir)
-	if err != nil {
-		ch <- prometheus.NewInvalidMetric(c.descs[0], err)
-		return
+func (c *netdStyle) Collect(ch chan<- prometheus.Metric) {
+	for i, desc := range c.gauges {
+		ch <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(i))
 	}
-	for i, n := range []int{t.ipv4, t.ipv6, t.dualStack, t.oneFamily, t.surplus} {
-		ch <- prometheus.MustNewConstMetric(c.descs[i], prometheus.GaugeValue, float64(n))
+	ch <- prometheus.MustNewConstHistogram(c.histogram, 1, 1, c.buckets)
+}
+
+// plainMetrics returns nine of client_golang's gauges and one of its histograms.
+func plainMetrics() []prometheus.Collector {
+	all := []prometheus.Collector{prometheus.NewHistogram(histogramOpts)}
+	for _, opts := range gaugeOpts() {
+		all = append(all, prometheus.NewGauge(opts))
+	}
+	return all
+}
+
+// replay is the floor of a scrape. It sends metrics that were made before the benchmark,
+// so that all the work is the registry's and the encoder's.
+type replay []prometheus.Metric
+
+func newReplay(c prometheus.Collector) (metrics replay) {
+	ch := make(chan prometheus.Metric, 1000)
+	c.Collect(ch)
+	for len(ch) > 0 {
+		metrics = append(metrics, <-ch)
+	}
+	return metrics
+}
+
+func (r replay) Describe(ch chan<- *prometheus.Desc) { prometheus.DescribeByCollect(r, ch) }
+
+func (r replay) Collect(ch chan<- prometheus.Metric) {
+	for _, metric := range r {
+		ch <- metric
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodekit/nodekit/clock/clocktest"
@@ -32,7 +33,7 @@ func createNode(t *testing.T, cidrs ...string) *corev1.Node {
 }
 
 // runPod does the kubelet's part: it reports a pod's phase and addresses.
-func runPod(t *testing.T, node string, phase corev1.PodPhase, addrs []netip.Addr) {
+func runPod(t *testing.T, node string, phase corev1.PodPhase, addrs []netip.Addr) *corev1.Pod {
 	t.Helper()
 	pods := cluster.Client.CoreV1().Pods(cluster.Namespace(t))
 	pod, err := pods.Create(t.Context(), &corev1.Pod{
@@ -44,8 +45,9 @@ func runPod(t *testing.T, node string, phase corev1.PodPhase, addrs []netip.Addr
 	for _, addr := range addrs {
 		pod.Status.PodIPs = append(pod.Status.PodIPs, corev1.PodIP{IP: addr.String()})
 	}
-	_, err = pods.UpdateStatus(t.Context(), pod, metav1.UpdateOptions{})
+	pod, err = pods.UpdateStatus(t.Context(), pod, metav1.UpdateOptions{})
 	testbed.Check(t, err)
+	return pod
 }
 
 func TestCapacityAppearsWhenTheNodeGetsItsCIDRs(t *testing.T) {
@@ -104,6 +106,9 @@ func TestWithoutPermissionForPodsOnlyLeaksAreAbsent(t *testing.T) {
 	node := createNode(t, dualStack[0].Subnet).Name
 	collector := start(t, network, ipmetrics.Options{Client: clientFor(t, "nodes"), NodeName: node, DetectLeaks: true})
 	s := await(t, collector, func(s ipmetrics.Snapshot) bool { return s.APIErrors > 0 && is(s.IPv4.Free, 252) })
+	if err := collector.Err(); !apierrors.IsForbidden(err) || collector.HasSynced() {
+		t.Errorf("Err is %v, and HasSynced is %v", err, collector.HasSynced())
+	}
 	if n, known := s.IPv4.Leaked(); known {
 		t.Errorf("%d addresses are said to have leaked", n)
 	}

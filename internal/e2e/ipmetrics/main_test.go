@@ -35,7 +35,9 @@ func start(t *testing.T, network *testbed.Network, opts ipmetrics.Options) *ipme
 	return collector
 }
 
-func await(t *testing.T, collector *ipmetrics.Collector, ready func(ipmetrics.Snapshot) bool) (s ipmetrics.Snapshot) {
+type snapshotter interface{ Snapshot() ipmetrics.Snapshot }
+
+func await(t *testing.T, collector snapshotter, ready func(ipmetrics.Snapshot) bool) (s ipmetrics.Snapshot) {
 	t.Helper()
 	testbed.Eventually(t, func() error {
 		if s = collector.Snapshot(); !ready(s) {

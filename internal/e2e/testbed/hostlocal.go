@@ -47,7 +47,14 @@ func NewNetwork(tb testing.TB, dataDir, name string, ranges ...Range) *Network {
 	}
 	encoded, err := json.Marshal(config)
 	Check(tb, err)
-	return &Network{Dir: filepath.Join(dataDir, name), plugin: Component(tb, "host-local"), config: encoded}
+	return NetworkFrom(tb, filepath.Join(dataDir, name), encoded)
+}
+
+// NetworkFrom returns the network that host-local serves when it is given config. dir is
+// the folder that config leads to.
+func NetworkFrom(tb testing.TB, dir string, config []byte) *Network {
+	tb.Helper()
+	return &Network{Dir: dir, plugin: Component(tb, "host-local"), config: config}
 }
 
 // Add allocates addresses for a container's interface. It fails when a range is full.
