@@ -1,7 +1,6 @@
 package oom
 
 import (
-	"slices"
 	"strings"
 	"time"
 
@@ -13,8 +12,13 @@ const evictedReason = "Evicted"
 // blamesMemory tells a memory eviction from one for disk or PIDs, and from a
 // refusal to admit the pod. Events that client-go combines lose their annotations.
 func blamesMemory(message string, annotations map[string]string) bool {
-	if starved := starvedResources(annotations); starved != nil {
-		return slices.Contains(starved, string(corev1.ResourceMemory))
+	if starved := annotations["starved_resource"]; starved != "" {
+		for resource := range strings.SplitSeq(starved, ",") {
+			if isMemory(resource) {
+				return true
+			}
+		}
+		return false
 	}
 	message = strings.TrimPrefix(message, "(combined from similar events): ")
 	return strings.HasPrefix(message, "The node was low on resource: memory.")
@@ -43,6 +47,9 @@ func evictionInStatus(pod *corev1.Pod) (message string, at time.Time, evicted bo
 // showsOOM reports whether this version of a pod shows a kill or a memory eviction,
 // new or not.
 func showsOOM(pod *corev1.Pod) bool {
+	if showsKill(pod) {
+		return true
+	}
 	_, _, evicted := evictionInStatus(pod)
-	return evicted || showsKill(pod)
+	return evicted
 }

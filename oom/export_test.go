@@ -7,7 +7,7 @@ func (o *Observer) Remembered() int {
 	pods := &o.tracker.pods
 	count := pods.once.Len() + pods.kills.Len()
 	add := func(pod *podState) {
-		if count += 1 + len(pod.kills); pod.log != nil {
+		if count += 1 + len(pod.kills.marks); pod.log != nil {
 			count += len(pod.log.list)
 		}
 	}

@@ -73,7 +73,10 @@ func (f *apiFollower) updatePod(kept trimmedPod, pod *corev1.Pod, initial bool) 
 	if id.key != kept.key {
 		how = listedOr(added, initial && kept.identity == identity{})
 	}
-	f.seePod(pod, id, kept.identity, kept.runningIn, how)
+	// The kernel's log needs every container's ID. The API needs only what shows an OOM.
+	if id != kept.identity || f.kernel != nil || showsOOM(pod) {
+		f.seePod(pod, id, kept.identity, kept.runningIn, how)
+	}
 	return kept.update(pod, id)
 }
 

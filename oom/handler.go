@@ -44,7 +44,9 @@ func (o *Observer) OnDelete(obj any) {
 	// An Event that expires has nothing to add to what it said before.
 	if pod, ok := obj.(*corev1.Pod); ok && pod != nil {
 		id := identityOf(pod)
-		o.seePod(pod, id, id, nil, updated)
+		if showsOOM(pod) {
+			o.seePod(pod, id, id, nil, updated)
+		}
 		o.releasePod(id.key, false)
 	}
 }
@@ -53,13 +55,11 @@ func (o *Observer) updatePod(oldObj any, pod *corev1.Pod) {
 	switch old, ok := oldObj.(*corev1.Pod); {
 	case !ok || old == nil:
 		o.seePod(pod, identityOf(pod), identity{}, nil, updated)
-	case showsOOM(pod) || !sameIdentity(old, pod):
+	case !sameIdentity(old, pod):
+		o.seePod(pod, identityOf(pod), identityOf(old), lookupIn(old), updated)
+	case showsOOM(pod):
 		id := identityOf(pod)
-		was := id
-		if !sameIdentity(old, pod) {
-			was = identityOf(old)
-		}
-		o.seePod(pod, id, was, func(name string) (runningContainer, bool) { return runningIn(old, name) }, updated)
+		o.seePod(pod, id, id, lookupIn(old), updated)
 	}
 }
 
@@ -86,9 +86,6 @@ func (o *Observer) noticeIn(obj any) (notice, bool) {
 // seePod takes a version of a pod, from a handler method or from Run. was and
 // before are of the last version with that name, and zero if there was none.
 func (o *Observer) seePod(pod *corev1.Pod, id, was identity, before lookup, how arrival) {
-	if id == was && o.kernel == nil && !showsOOM(pod) {
-		return
-	}
 	if id.key != was.key && was != (identity{}) {
 		o.releasePod(was.key, false)
 		before = nil

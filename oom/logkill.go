@@ -75,7 +75,7 @@ func (k *logKill) report(record Record, out *findings) {
 		record.RequestBytes, record.LimitBytes = k.memory.request, k.memory.limit
 	}
 	if k.news {
-		out.records = append(out.records, record)
+		out.add(record)
 	}
 }
 

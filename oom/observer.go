@@ -158,8 +158,11 @@ func (o *Observer) track(step func(now time.Time) findings) {
 		signal(o.waiting)
 	}
 	o.metrics.countUnreported(&found)
-	for i := range found.records {
-		o.publish(&found.records[i], now)
+	if found.first.Kind != "" {
+		o.publish(&found.first, now)
+	}
+	for i := range found.more {
+		o.publish(&found.more[i], now)
 	}
 }
 

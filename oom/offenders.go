@@ -14,9 +14,9 @@ type offender struct {
 	usage     int64
 }
 
-// offenders returns at least one, and no container twice.
-func offenders(message string, annotations map[string]string) []offender {
-	var found []offender
+// offenders returns at least one, and no container twice. It uses the memory of room.
+func offenders(room []offender, message string, annotations map[string]string) []offender {
+	found := room[:0]
 	named := map[string]bool{}
 	add := func(container, usage string) {
 		if container != "" && !named[container] {
@@ -25,16 +25,14 @@ func offenders(message string, annotations map[string]string) []offender {
 		}
 	}
 	if containers, ok := annotations["offending_containers"]; ok {
-		names, usages, starved := splitList(containers), splitList(annotations["offending_containers_usage"]), starvedResources(annotations)
-		for i, name := range names {
-			// If there is a resource for each container, the others ran out of something else.
-			if len(starved) == len(names) && starved[i] != string(corev1.ResourceMemory) {
-				continue
-			}
-			if i < len(usages) {
-				add(name, usages[i])
-			} else {
-				add(name, "")
+		var usage, lacking string
+		usages, starved := annotations["offending_containers_usage"], annotations["starved_resource"]
+		// If there is a resource for each container, some may have run out of another.
+		oneEach := starved != "" && strings.Count(starved, ",") == strings.Count(containers, ",")
+		for container := range strings.SplitSeq(containers, ",") {
+			usage, usages, _ = strings.Cut(usages, ",")
+			if lacking, starved, _ = strings.Cut(starved, ","); !oneEach || isMemory(lacking) {
+				add(strings.TrimSpace(container), strings.TrimSpace(usage))
 			}
 		}
 	} else {
@@ -43,26 +41,12 @@ func offenders(message string, annotations map[string]string) []offender {
 		}
 	}
 	if len(found) == 0 {
-		return []offender{{usage: podUsage(message, annotations)}}
+		return append(found, offender{usage: podUsage(message, annotations)})
 	}
 	return found
 }
 
-func starvedResources(annotations map[string]string) []string {
-	return splitList(annotations["starved_resource"])
-}
-
-// splitList returns the items between the commas of an annotation.
-func splitList(text string) []string {
-	if text == "" {
-		return nil
-	}
-	items := strings.Split(text, ",")
-	for i := range items {
-		items[i] = strings.TrimSpace(items[i])
-	}
-	return items
-}
+func isMemory(name string) bool { return strings.TrimSpace(name) == string(corev1.ResourceMemory) }
 
 func podUsage(message string, annotations map[string]string) int64 {
 	if usage := parseBytes(annotations["offending_pod_usage"]); usage > 0 {

@@ -3,6 +3,8 @@ package oom
 import (
 	"slices"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 // A podState is what is remembered of one pod.
@@ -11,7 +13,7 @@ type podState struct {
 	namespace, name, node string
 	roles                 []containerRole
 
-	kills []killMark // those that have a record or are history, oldest first
+	kills killSet // those that have a record or are history
 	once  reportedOnce
 
 	// log is nil unless the Observer reads the kernel's log.
@@ -27,6 +29,16 @@ type logState struct {
 	deleted bool
 	// leftScopeAt is set if the pod lives on, but no longer matches the label selector.
 	leftScopeAt time.Time
+}
+
+// describe takes what a version of the pod says about the pod itself.
+func (p *podState) describe(pod *corev1.Pod, id identity) {
+	// Of a pod's containers, only ephemeral ones can be added.
+	spec := &pod.Spec
+	if p.identity != id || len(p.roles) != len(spec.Containers)+len(spec.InitContainers)+len(spec.EphemeralContainers) {
+		p.identity, p.namespace, p.name, p.roles = id, pod.Namespace, pod.Name, appendRoles(p.roles[:0], pod)
+	}
+	p.node = spec.NodeName
 }
 
 // record begins a Record about one of the pod's containers, or with no name, the pod.
@@ -52,27 +64,4 @@ func (p *podState) sandboxRecord() Record {
 	record := p.record(Killed, "", "sandbox")
 	record.Role = Sandbox
 	return record
-}
-
-// maxKills is how many of a container's kills are remembered. A kill can come
-// back only while the node has the dead container, and by default it keeps one.
-const maxKills = 64
-
-// addKill reports whether the kill is new.
-func (p *podState) addKill(mark killMark) bool {
-	count, oldest := 0, 0
-	for i := range slices.Backward(p.kills) {
-		known := &p.kills[i]
-		if known.sameKill(&mark) {
-			return false
-		}
-		if known.container == mark.container {
-			count, oldest = count+1, i
-		}
-	}
-	if count == maxKills {
-		p.kills = slices.Delete(p.kills, oldest, oldest+1)
-	}
-	p.kills = append(p.kills, mark)
-	return true
 }

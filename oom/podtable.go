@@ -15,7 +15,7 @@ type podTable struct {
 	// departed bridges the lag between the pods, the Events and the kernel's log.
 	departed recent.Map[podKey, *podState]
 	// kills is for a pod that may come back: one that left the scope, or a mirror pod.
-	kills recent.Map[podKey, []killMark]
+	kills recent.Map[podKey, killSet]
 	// once outlasts a pod by the time for which the API server keeps an Event.
 	once recent.Map[podKey, reportedOnce]
 }
@@ -24,7 +24,7 @@ func newPodTable() podTable {
 	return podTable{
 		live:     map[podKey]*podState{},
 		departed: recent.Map[podKey, *podState]{Period: 2 * time.Minute, Limit: 2_000},
-		kills:    recent.Map[podKey, []killMark]{Period: time.Hour, Limit: 2_000},
+		kills:    recent.Map[podKey, killSet]{Period: time.Hour, Limit: 2_000},
 		once:     recent.Map[podKey, reportedOnce]{Period: time.Hour, Limit: 50_000},
 	}
 }
@@ -58,7 +58,7 @@ func (t *podTable) release(key podKey) *podState {
 		t.live, t.peak = maps.Collect(maps.All(t.live)), len(t.live)
 	}
 	t.departed.Put(key, pod)
-	if len(pod.kills) > 0 {
+	if len(pod.kills.marks) > 0 {
 		t.kills.Put(key, pod.kills)
 	}
 	if pod.once != (reportedOnce{}) {

@@ -21,7 +21,11 @@ type runningContainer struct {
 // A lookup finds a running container by its name, in one version of a pod.
 type lookup func(name string) (runningContainer, bool)
 
-// runningIn is the lookup in a whole pod.
+// lookupIn is the lookup in a whole pod.
+func lookupIn(pod *corev1.Pod) lookup {
+	return func(name string) (runningContainer, bool) { return runningIn(pod, name) }
+}
+
 func runningIn(pod *corev1.Pod, name string) (runningContainer, bool) {
 	for status := range statuses(pod) {
 		if status.Name == name {

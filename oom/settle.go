@@ -104,7 +104,7 @@ func (k *logKill) settleIn(inst *instance, log *logGaps, overdue bool, out *find
 	switch {
 	case died && inst.end == notReported:
 		inst.end = reportedWithLog
-		k.pod.addKill(killMark{container: inst.container, containerID: inst.id})
+		k.pod.kills.add(killID{container: inst.container, containerID: inst.id})
 		k.report(k.pod.record(Killed, inst.container, inst.containerID), out)
 	case !died && !inst.groupKilled:
 		inst.lastProcessKilled = k.time
@@ -159,7 +159,7 @@ func (k *logKill) reportUnnamed(out *findings) {
 	// A container that lived on would have been named while we waited for a status.
 	if died := k.killedContainer() || !k.followed && !pod.log.deleted; !died {
 		k.report(k.processRecord(container), out)
-	} else if pod.addKill(killMark{container: container, containerID: k.place.ContainerID}) {
+	} else if pod.kills.add(killID{container: container, containerID: k.place.ContainerID}) {
 		k.report(pod.record(Killed, container, pod.log.runtime+k.place.ContainerID), out)
 	}
 }
@@ -193,6 +193,6 @@ func (end *heldEnd) settle(log *logGaps, over waitOver, out *findings) bool {
 		}
 	}
 	inst.end, inst.statusKind = reportedByStatus, end.record.Kind
-	out.records = append(out.records, end.record)
+	out.add(end.record)
 	return true
 }

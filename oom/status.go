@@ -71,8 +71,8 @@ func statusKills(pod *corev1.Pod) iter.Seq[statusKill] {
 	}
 }
 
-// A killMark is enough to know a kill again.
-type killMark struct {
+// A killID is enough to know a kill again.
+type killID struct {
 	container   string // empty if the kernel's log showed the kill and no status had named it
 	containerID string // without the runtime; empty if the status gave none
 	// serial tells kills apart that have no containerID. It has the seconds at which the
@@ -80,19 +80,12 @@ type killMark struct {
 	serial [2]int64
 }
 
-func (k statusKill) mark() killMark {
+func (k statusKill) id() killID {
 	if k.end == nil {
-		return killMark{container: k.status.Name, serial: [2]int64{-1, int64(k.status.RestartCount)}}
+		return killID{container: k.status.Name, serial: [2]int64{-1, int64(k.status.RestartCount)}}
 	}
 	_, id := splitContainerID(k.end.ContainerID)
-	return killMark{k.status.Name, id, [2]int64{max(k.end.StartedAt.Unix(), 0), max(k.end.FinishedAt.Unix(), 0)}}
-}
-
-func (m *killMark) sameKill(other *killMark) bool {
-	if m.containerID != "" && other.containerID != "" {
-		return m.containerID == other.containerID && (m.container == other.container || m.container == "")
-	}
-	return m.container == other.container && m.serial == other.serial
+	return killID{k.status.Name, id, [2]int64{max(k.end.StartedAt.Unix(), 0), max(k.end.FinishedAt.Unix(), 0)}}
 }
 
 // instanceID is the last part of the record's ID.
@@ -101,7 +94,7 @@ func (k statusKill) instanceID() string {
 	case k.end == nil:
 		return fmt.Sprint("create-", k.status.RestartCount)
 	case k.end.ContainerID == "":
-		serial := k.mark().serial
+		serial := k.id().serial
 		return fmt.Sprintf("%d-%d", serial[0], serial[1])
 	}
 	return k.end.ContainerID

@@ -37,8 +37,7 @@ func (t *tracker) start(now time.Time) {
 func (t *tracker) seePod(pod *corev1.Pod, id identity, before lookup, how arrival, now time.Time, out *findings) {
 	t.pods.age(now)
 	state := t.pods.hold(id.key)
-	state.identity, state.namespace, state.name, state.node = id, pod.Namespace, pod.Name, pod.Spec.NodeName
-	state.roles = appendRoles(state.roles[:0], pod)
+	state.describe(pod, id)
 	if t.merger != nil {
 		if state.log == nil {
 			state.log = &logState{}
@@ -49,15 +48,15 @@ func (t *tracker) seePod(pod *corev1.Pod, id identity, before lookup, how arriva
 
 	how = t.horizon.arrivalOf(how, pod.CreationTimestamp.Time)
 	for k := range statusKills(pod) {
-		if mark := k.mark(); state.addKill(mark) {
+		if kill := k.id(); state.kills.add(kill) {
 			record := statusRecord(state, k, memoryAtEnd(pod, k.status, k.end, before))
-			t.reportStatusKill(state, record, mark.containerID, how, now, out)
+			t.reportStatusKill(state, record, kill.containerID, how, now, out)
 		}
 	}
 	if message, at, evicted := evictionInStatus(pod); evicted && !state.once.evicted {
 		state.once.evicted = true
 		if at = firstKnown(at); t.horizon.isNews(how, at, now) {
-			reportEviction(state, offenders(message, nil), firstKnown(at, now), out)
+			reportEviction(state, message, nil, firstKnown(at, now), out)
 		}
 	}
 	if t.merger != nil {
@@ -91,15 +90,15 @@ func (t *tracker) reportStatusKill(pod *podState, record Record, containerID str
 	if inst != nil {
 		t.merger.addEnd(heldEnd{record, inst, now, how != updated && record.Time.Before(t.horizon.start)}, out)
 	} else {
-		out.records = append(out.records, record)
+		out.add(record)
 	}
 }
 
-func reportEviction(pod *podState, offenders []offender, at time.Time, out *findings) {
-	for _, offender := range offenders {
+func reportEviction(pod *podState, message string, annotations map[string]string, at time.Time, out *findings) {
+	for _, offender := range offenders(make([]offender, 2), message, annotations) {
 		record := pod.record(Evicted, offender.container, "evicted")
 		record.Time, record.LimitReached, record.UsageBytes = at, NodeLimit, offender.usage
-		out.records = append(out.records, record)
+		out.add(record)
 	}
 }
 
@@ -121,22 +120,21 @@ func (t *tracker) seeNotice(n *notice, how arrival, now time.Time, out *findings
 	if pod == nil {
 		pod = &podState{identity: identity{key: n.key, uid: n.uid}, namespace: n.namespace, name: n.pod}
 		pod.once, _ = t.pods.once.Get(n.key)
-	}
-	pod.node = cmp.Or(pod.node, n.node)
-	if n.reason == sandboxReason && t.merger != nil {
+	} else if n.reason == sandboxReason && t.merger != nil {
 		t.merger.sandboxKilled(pod, out)
 	}
+	pod.node = cmp.Or(pod.node, n.node)
 	news, at := t.horizon.isNews(how, n.time, now), firstKnown(n.time, now)
 	if n.reason == evictedReason {
 		if news && !pod.once.evicted {
-			reportEviction(pod, offenders(n.message, n.annotations), at, out)
+			reportEviction(pod, n.message, n.annotations, at, out)
 		}
 		pod.once.evicted = true
 	} else {
 		if news && !pod.once.sandboxKilled {
 			record := pod.sandboxRecord()
 			record.Time = at
-			out.records = append(out.records, record)
+			out.add(record)
 		}
 		pod.once.sandboxKilled = true
 	}

@@ -3,8 +3,10 @@ module github.com/nodekit/nodekit/internal/bench
 go 1.27.0
 
 require (
+	github.com/euank/go-kmsg-parser v2.0.0+incompatible
 	github.com/fsnotify/fsnotify v1.10.1
 	github.com/go-logr/logr v1.4.4
+	github.com/google/cadvisor v0.62.0
 	github.com/prometheus/client_golang v1.25.0
 	github.com/nodekit/nodekit v0.0.0
 	golang.org/x/perf v0.0.0-20260929162123-406019bb8b68

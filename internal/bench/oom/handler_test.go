@@ -9,13 +9,14 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/nodekit/nodekit/internal/oomcase"
+	"github.com/nodekit/nodekit/internal/testkit"
 	"github.com/nodekit/nodekit/oom"
 )
 
 func newObserver(tb testing.TB) *oom.Observer {
 	tb.Helper()
 	observer, err := oom.New(oom.Options{})
-	check(tb, err)
+	testkit.Check(tb, err)
 	return observer
 }
 
@@ -39,7 +40,7 @@ func compare(b *testing.B, workload func(b *testing.B, handler cache.ResourceEve
 // bySize gives a thousand pods, so that no one pod stays in the fastest cache.
 func bySize(b *testing.B, run func(b *testing.B, pods []*corev1.Pod)) {
 	b.Helper()
-	for _, containers := range []int{1, 3, 30} {
+	for _, containers := range []int{1, 30} {
 		b.Run(fmt.Sprint("containers=", containers), func(b *testing.B) {
 			pods, newPod := make([]*corev1.Pod, 1024), podMaker(b, containers)
 			for i := range pods {

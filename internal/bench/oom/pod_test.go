@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/nodekit/nodekit/internal/oomcase"
+	"github.com/nodekit/nodekit/internal/testkit"
 )
 
 var noon = time.Date(2026, 3, 4, 12, 0, 0, 0, time.UTC)
@@ -21,7 +22,7 @@ var noon = time.Date(2026, 3, 4, 12, 0, 0, 0, time.UTC)
 func podMaker(tb testing.TB, containers int) func(i int) *corev1.Pod {
 	tb.Helper()
 	wire, err := deploymentPod(containers).Marshal()
-	check(tb, err)
+	testkit.Check(tb, err)
 	return func(i int) *corev1.Pod {
 		pod := &corev1.Pod{}
 		if err := pod.Unmarshal(wire); err != nil {
@@ -75,11 +76,4 @@ func addContainer(pod *corev1.Pod, name string) {
 		State:     corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(noon)}},
 		Resources: resources, AllocatedResources: resources.Requests,
 	})
-}
-
-func check(tb testing.TB, err error) {
-	tb.Helper()
-	if err != nil {
-		tb.Fatal(err)
-	}
 }

@@ -3,7 +3,6 @@ package oom_test
 import (
 	"context"
 	"fmt"
-	"runtime"
 	"strconv"
 	"sync"
 	"testing"
@@ -17,6 +16,7 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/nodekit/nodekit/internal/testkit"
 	"github.com/nodekit/nodekit/oom"
 )
 
@@ -94,7 +94,7 @@ func withInformer(tb testing.TB, c cluster) (take, stop func()) {
 	tb.Helper()
 	handler, factory := newAutoscaler(), informers.NewSharedInformerFactory(c, 0)
 	registration, err := factory.Core().V1().Pods().Informer().AddEventHandler(handler)
-	check(tb, err)
+	testkit.Check(tb, err)
 	ctx, cancel := context.WithCancel(tb.Context())
 	factory.Start(ctx.Done())
 	awaitSync(tb, registration.HasSynced)
@@ -103,7 +103,7 @@ func withInformer(tb testing.TB, c cluster) (take, stop func()) {
 
 func awaitSync(tb testing.TB, synced func() bool) {
 	tb.Helper()
-	check(tb, wait.PollUntilContextCancel(tb.Context(), time.Millisecond, true, func(context.Context) (bool, error) { return synced(), nil }))
+	testkit.Check(tb, wait.PollUntilContextCancel(tb.Context(), time.Millisecond, true, func(context.Context) (bool, error) { return synced(), nil }))
 }
 
 func compareFollowers(b *testing.B, run func(*testing.B, follower)) {
@@ -116,19 +116,11 @@ func compareFollowers(b *testing.B, run func(*testing.B, follower)) {
 func cost(tb testing.TB, follow follower, pods, containers int) (bytes, nanoseconds float64) {
 	tb.Helper()
 	c := newCluster(tb, pods, containers)
-	before, start := liveHeap(), time.Now()
+	before, start := testkit.LiveHeap(), time.Now()
 	_, stop := follow(tb, c)
 	defer stop()
 	took := time.Since(start)
-	return (liveHeap() - before) / float64(pods), float64(took) / float64(pods)
-}
-
-func liveHeap() float64 {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.GC() // for what a sync.Pool held
-	runtime.ReadMemStats(&stats)
-	return float64(stats.HeapAlloc)
+	return float64(testkit.LiveHeap()-before) / float64(pods), float64(took) / float64(pods)
 }
 
 func TestRunHoldsAtMostAFifthOfWhatAnInformerDoes(t *testing.T) {
@@ -142,7 +134,7 @@ func TestRunHoldsAtMostAFifthOfWhatAnInformerDoes(t *testing.T) {
 }
 
 func BenchmarkOOMRunFirstList(b *testing.B) {
-	for _, pods := range []int{15_000, 150_000} {
+	for _, pods := range []int{15_000} {
 		b.Run(fmt.Sprint("pods=", pods), func(b *testing.B) {
 			compareFollowers(b, func(b *testing.B, follow follower) {
 				b.Helper()
@@ -158,7 +150,7 @@ func BenchmarkOOMRunFirstList(b *testing.B) {
 
 // The time is from the watch's channel to the handler, so without decoding.
 func BenchmarkOOMRunUpdate(b *testing.B) {
-	for _, count := range []int{1_500, 15_000} {
+	for _, count := range []int{15_000} {
 		b.Run(fmt.Sprint("pods=", count), func(b *testing.B) {
 			compareFollowers(b, func(b *testing.B, follow follower) {
 				b.Helper()
