@@ -87,14 +87,19 @@ spec:
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
           ports:
             - {name: http, containerPort: 9745}
+          # Patient, since an overloaded node is when the agent is needed.
           startupProbe:
             httpGet: {path: /healthz, port: http}
-            periodSeconds: 2
-            failureThreshold: 15
+            periodSeconds: 5
+            timeoutSeconds: 5
+            failureThreshold: 36
           livenessProbe:
             httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 10
+            failureThreshold: 6
           readinessProbe:
             httpGet: {path: /readyz, port: http}
+            timeoutSeconds: 5
           resources:
             requests: {cpu: 10m, memory: 48Mi}
             limits: {memory: 128Mi}

@@ -42,8 +42,8 @@ const (
 	IPv6Capacity = 64
 )
 
-// An address that no pod has counts as leaked from LeakAge on. Within LeakMargin of
-// that, either answer is right.
+// An address that no pod has counts as leaked once an agent has seen it for LeakAge.
+// Within LeakMargin of that, either answer is right.
 const (
 	LeakAge    = 5 * time.Minute
 	LeakMargin = 15 * time.Second

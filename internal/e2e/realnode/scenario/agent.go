@@ -34,7 +34,6 @@ func agent(s *stage) {
 	s.checkpoint("the base, before any pod has an address")
 
 	s.hostLocal("ADD") // as a runtime that then forgets the sandbox
-	leakCounts := time.Now().Add(capture.LeakAge + capture.LeakMargin)
 	pod = s.deploy("overlay", pod)
 	s.start("worker", onPodNetwork(app(armed+childHog+done+idle)))
 	worker := s.aim("worker")
@@ -62,6 +61,7 @@ func agent(s *stage) {
 	pod = s.deploy("base", pod) // the pod's status shows only the last of the five kills
 	s.checkpoint("a restart without the kernel's log")
 	s.deploy("overlay", pod)
+	leakCounts := time.Now().Add(capture.LeakAge + capture.LeakMargin)
 
 	s.stopKubelet()
 	s.startKubelet()
