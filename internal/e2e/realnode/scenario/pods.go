@@ -21,7 +21,7 @@ const (
 	hog      = "exec " + childHog
 	children = "sleep 99999 & sleep 99999 & "
 	armed    = "mkfifo /m/go; read x </m/go; " // waits for fire
-	done     = "touch /m/done; "                // ends awaitDone
+	done     = "touch /m/done; "               // ends awaitDone
 )
 
 // killed is the script of a container whose first instances exceed their limit.
