@@ -2,6 +2,7 @@ package condition
 
 import (
 	"context"
+	"errors"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -71,6 +72,9 @@ func (w *watcher) setHealth(err error) {
 		s.setWatchHealth(err, w.shared.clock.Now())
 		if refused {
 			s.observed.watchErr = nil
+		}
+		if w.ownsIt && errors.Is(err, feed.ErrBlind) {
+			s.observed.expectEvent(atOnce) // we may not list, so an empty patch reads the Node
 		}
 	})
 	if refused && !w.loggedRefusal {

@@ -34,12 +34,12 @@ type addressPart interface {
 	Err() error
 }
 
-func newAddresses(s setup, opts ipmetrics.Options) (addresses, error) {
-	if s.ipamDir != "" {
-		collector, err := ipmetrics.New(s.ipamDir, opts)
+func newAddresses(host ipmetrics.Host, ipamDir string, opts ipmetrics.Options) (addresses, error) {
+	if ipamDir != "" {
+		collector, err := ipmetrics.New(ipamDir, opts)
 		return addresses{collector, func() (ipmetrics.Snapshot, bool) { return collector.Snapshot(), true }}, err
 	}
-	set, err := ipmetrics.NewSet(s.host, opts)
+	set, err := ipmetrics.NewSet(host, opts)
 	return addresses{set, func() (ipmetrics.Snapshot, bool) {
 		all := set.Snapshots()
 		if i := slices.IndexFunc(all, func(s ipmetrics.Snapshot) bool { return s.Primary }); i >= 0 {

@@ -44,7 +44,7 @@ func runAgent(ctx context.Context, s setup) error {
 	if err := errors.Join(nodeErr, podsErr); err != nil {
 		return err
 	}
-	addresses, addressesErr := newAddresses(s, ipmetrics.Options{NodeName: s.node, Nodes: node, Pods: pods})
+	addresses, addressesErr := newAddresses(s.host, s.ipamDir, ipmetrics.Options{NodeName: s.node, Nodes: node, Pods: pods})
 	kills, killsErr := oom.New(oom.Options{Since: time.Now().Add(-killWindow), Kernel: s.kernel, Registerer: registry})
 	events, eventsErr := workqueuectl.New("oom-events", eventWriter(s.eventClient), workqueuectl.Options[oom.Record]{
 		Retry: eventRetry(), Timeout: 10 * time.Second, Registerer: registry,

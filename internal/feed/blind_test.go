@@ -21,7 +21,7 @@ import (
 const well = "health <nil>"
 
 var (
-	blind     = "health " + errBlind.Error()
+	blind     = "health " + ErrBlind.Error()
 	rewritten = "health " + errRewritten.Error()
 )
 
@@ -73,7 +73,7 @@ func TestAMissedChangeIsAFailureUntilAWatchDelivers(t *testing.T) {
 				s.serve(page("100", "", pod("a", "60")))
 				watcher := s.open()
 				s.expect(t, "update a 1>60 initial=false", "listed", "WATCH from=100", blind)
-				s.expectErr(t, errBlind)
+				s.expectErr(t, ErrBlind)
 				watcher.Action(watch.Bookmark, pod("", "101"))
 				s.expect(t, well)
 				s.expectErr(t, nil)
@@ -91,7 +91,7 @@ func TestWithNoStreamsOrBookmarksACleanProbeEndsTheFailure(t *testing.T) {
 		s.open()
 		s.take()
 		s.awaitSilence(t, listPage)
-		s.expectErr(t, errBlind)
+		s.expectErr(t, ErrBlind)
 		s.serve(page("120", ""))
 		s.expectErr(t, nil)
 	})
@@ -267,7 +267,7 @@ func TestBehindASilentGatewayListsKeepTheHandlerGoingAndErrSaysWhy(t *testing.T)
 			s.serve(page("10", ""))
 			s.open()
 			s.expect(t, blind, listPage, "listed", "WATCH from=10", blind)
-			s.expectErr(t, errBlind)
+			s.expectErr(t, ErrBlind)
 			if !s.feed.HasSynced() {
 				t.Error("not synced after a list")
 			}

@@ -28,9 +28,12 @@ const (
 	replayTime = 5 * time.Second
 )
 
+// ErrBlind says that watches do not work, though other requests may. A Feed that can
+// list then does so about every two minutes.
+var ErrBlind = errors.New("watch: it is open but delivers nothing; a proxy may be holding its events back")
+
 var (
 	errEndsAtOnce = errors.New("watch: the server keeps ending it at once")
-	errBlind      = errors.New("watch: it is open but delivers nothing; a proxy may be holding its events back")
 	errRewritten  = errors.New("the server's history has changed, as after a restore of etcd")
 )
 
@@ -114,7 +117,7 @@ func (f *follower[T, V]) attempt(ctx context.Context, afterFailure bool) (lasted
 		f.probeAt = replayed
 	}
 	if f.blind {
-		f.report(errBlind)
+		f.report(ErrBlind)
 	} else {
 		f.report(nil)
 	}
@@ -171,7 +174,7 @@ func (f *follower[T, V]) stream(ctx context.Context) (*watcher[T], error) {
 			w.close()
 			if errors.Is(err, errSilent) {
 				f.blind = true
-				f.report(errBlind)
+				f.report(ErrBlind)
 			}
 			return nil, ctx.Err()
 		case e.kind == watch.Bookmark && e.obj.GetAnnotations()[metav1.InitialEventsAnnotationKey] == "true":
@@ -244,7 +247,7 @@ func (f *follower[T, V]) apply(e event[T], initial bool) {
 func (f *follower[T, V]) collect(owed debt) error {
 	if owed.state {
 		f.blind = true
-		f.report(errBlind)
+		f.report(ErrBlind)
 	}
 	if slices.ContainsFunc(owed.deletions, func(name types.NamespacedName) bool { _, kept := f.store.items[name]; return kept }) {
 		return errOutdated
@@ -276,7 +279,7 @@ func (f *follower[T, V]) probeSilence(ctx context.Context, w *watcher[T]) (event
 		return event[T]{}, failure
 	case found.differs():
 		f.blind = true
-		f.report(errBlind)
+		f.report(ErrBlind)
 		return event[T]{}, errOutdated
 	}
 	f.blind = false

@@ -22,17 +22,21 @@ type agent struct {
 	proxy *testbed.Proxy
 }
 
-func startAgent(t *testing.T, node, ipamDir string) agent {
+// startAgent runs the agent on a node whose files are under root.
+func startAgent(t *testing.T, proxy *testbed.Proxy, node, root string) agent {
 	t.Helper()
 	binary, address := testbed.Build(t, "nodeagent"), testbed.FreeAddress(t)
-	a := agent{"http://" + address, testbed.NewProxy(t, cluster.Config)}
-	testbed.Start(t, binary, "-node", node, "-ipam-dir", ipamDir, "-listen", address, "-kubeconfig", testbed.Kubeconfig(t, a.proxy.Config))
-	testbed.Eventually(t, func() error {
-		_, err := testbed.Get(t, a.url+"/readyz")
-		return err
-	})
-	time.Sleep(2 * time.Second) // it states its conditions twice a second
+	a := agent{"http://" + address, proxy}
+	testbed.Start(t, binary, "-node", node, "-host-root", root, "-listen", address, "-kubeconfig", testbed.Kubeconfig(t, a.proxy.Config))
+	testbed.Eventually(t, func() error { return a.ready(t) })
+	time.Sleep(3 * time.Second) // it states its conditions once a second
 	return a
+}
+
+func (a agent) ready(t *testing.T) error {
+	t.Helper()
+	_, err := testbed.Get(t, a.url+"/readyz")
+	return err
 }
 
 // measureAtRest takes the figures from the agent's own metrics, before and after -idle.
@@ -50,8 +54,12 @@ func (a agent) measureAtRest(t *testing.T) {
 	if after(resident) > 100<<20 {
 		t.Error("want at most 100 MiB resident")
 	}
-	// A heartbeat comes after four minutes at the soonest, and four watches end after five.
-	if got, most := len(requests)-atStart, 5*int((*idle+time.Minute)/(4*time.Minute)); got > most+lateStarters {
+	if started := countByKind(requests[:atStart]); started["stream nodes"] != 1 || started["stream pods"] != 1 || started["watch nodes"]+started["watch pods"] > 0 {
+		t.Error("want one watch of the Node and one of the pods")
+	}
+	// A heartbeat comes after four minutes at the soonest, and two watches are checked and
+	// renewed after five. A server with no other writes sends no bookmarks, so each is probed too.
+	if got, most := len(requests)-atStart, 5*int((*idle+time.Minute)/(4*time.Minute))+2*int(*idle/(90*time.Second)); got > most+lateStarters {
 		t.Errorf("%d requests while idle, want at most %d", got, most+lateStarters)
 	}
 }
@@ -70,8 +78,8 @@ func (a agent) measureReturn(t *testing.T) {
 	before := len(a.proxy.Requests())
 	accept()
 
-	// The condition manager's watch names no version. The other three expire, and list.
-	want := map[string]int{"list nodes": 1, "list pods": 2, "watch nodes": 3, "watch pods": 4}
+	// Each watch checks the version, resumes, expires, and streams a new list.
+	want := map[string]int{"list nodes": 1, "watch nodes": 1, "stream nodes": 1, "list pods": 1, "watch pods": 1, "stream pods": 1}
 	testbed.Eventually(t, func() error {
 		got := countByKind(a.proxy.Requests()[before:])
 		delete(got, "patch status") // a heartbeat may fall here

@@ -2,15 +2,20 @@ package fleet_test
 
 import (
 	"cmp"
+	"context"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"slices"
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
+	"github.com/nodekit/nodekit/condition"
 	"github.com/nodekit/nodekit/internal/e2e/testbed"
 )
 
@@ -26,7 +31,7 @@ type fault struct {
 const (
 	briefly = time.Second
 	delay   = time.Second
-	// hangTime outlasts the timeouts of a Manager's write and of a controller's run.
+	// hangTime outlasts the timeout of a controller's run.
 	hangTime = 11 * time.Second
 )
 
@@ -71,10 +76,47 @@ func (f *fleet) faults(t *testing.T) []fault {
 		{"500", inject(fail, heal), 0, everyone, answered(http.StatusInternalServerError)},
 		{"restart", restart, 0, everyone, reconnects},
 		{"expired watches", inject(testbed.ExpireWatches, heal), briefly, listers, func(r request) bool {
-			return r.verb == "list" && r.resource != "events" && r.status == http.StatusOK
+			return r.verb == "stream" && r.status == http.StatusOK
 		}},
 		{"outage", refuse, outageTime(), everyone, func(r request) bool { return utilnet.IsConnectionRefused(r.err) }},
 	}
+}
+
+// restoreEtcd takes the server back by 300 revisions. Only annotations are lost, so
+// that what the fleet should have stays the same.
+func (f *fleet) restoreEtcd(t *testing.T) {
+	t.Helper()
+	restore := cluster.BackUpEtcd(t)
+	f.settle(t, "the backup", time.Now())
+	times(t, 300, func(ctx context.Context, i int) error {
+		pod, patch := f.kills.pods[i%*size], fmt.Appendf(nil, `{"metadata":{"annotations":{"lost":"%d"}}}`, i)
+		_, err := cluster.Client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+		return err
+	})
+	restore()
+	f.suffer(t, fault{name: "changes after a restore of etcd", begin: func() func() { return func() {} }, lasts: briefly, hit: reconnects})
+}
+
+// silenceWatches ends with a cut, since client-go's informer would stay silent.
+func (f *fleet) silenceWatches(t *testing.T) {
+	t.Helper()
+	if *silence == 0 {
+		t.Log("watches are silenced only with -silence, since it takes minutes to notice; the suite in ../blind always does it")
+		return
+	}
+	proxy := f.traffic.proxy
+	f.suffer(t, fault{name: "silent gateway", lasts: *silence, hit: reconnects, begin: func() func() {
+		proxy.Inject(testbed.MuteWatches)
+		proxy.Cut()
+		return func() {
+			unaware := slices.DeleteFunc(slices.Clone(f.conditions.managers), func(m *condition.Manager) bool { return m.Err() != nil })
+			if len(unaware) > 0 || f.kills.observer.Err() == nil || f.agent.ready(t) == nil {
+				t.Errorf("%d managers say that they are well, the observer says %v, and the agent %v", len(unaware), f.kills.observer.Err(), f.agent.ready(t))
+			}
+			proxy.Inject(nil)
+			proxy.Cut()
+		}
+	}})
 }
 
 func outageTime() time.Duration {
@@ -83,7 +125,7 @@ func outageTime() time.Duration {
 
 // reconnects shows that a client lost its watch. It need not meet a failure: an
 // informer can reach the server as that stops, and then sleep until it is back.
-func reconnects(r request) bool { return r.verb == "watch" || r.verb == "list" }
+func reconnects(r request) bool { return r.verb == "watch" || r.verb == "stream" }
 
 func answered(status int) func(request) bool {
 	return func(r request) bool { return r.status == status }

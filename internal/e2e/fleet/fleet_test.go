@@ -11,6 +11,7 @@ import (
 
 func TestAFleetIsRightAfterEveryFault(t *testing.T) {
 	f := newFleet(t)
+	f.agent = startAgent(t, f.traffic.proxy, f.conditions.nodes[0], t.TempDir())
 	started := time.Now()
 	f.conditions.start(t)
 	f.kills.start(t)
@@ -22,6 +23,8 @@ func TestAFleetIsRightAfterEveryFault(t *testing.T) {
 		last = f.suffer(t, fault)
 	}
 	f.wantSpreadOut(t, last)
+	f.restoreEtcd(t)
+	f.silenceWatches(t)
 	f.kills.wantNoneTwiceOrInvented(t)
 	t.Logf("%d condition values, %d changes of objects, %d kills: %d reported, and the rest overwritten unseen",
 		f.conditions.changes, f.objects.changes, len(f.kills.injected), len(f.kills.reported))
@@ -34,20 +37,21 @@ type fleet struct {
 	conditions *conditions
 	kills      *kills
 	objects    *objects
+	agent      agent // on the first Node
 }
 
 func newFleet(t *testing.T) *fleet {
 	t.Helper()
 	user := cluster.User(t,
-		allow("nodes", "watch"), allow("nodes/status", "patch"),
-		allow("pods", "list", "watch"), allow("events", "list", "watch"),
+		allow("nodes", "get", "list", "watch"), allow("nodes/status", "patch"),
+		allow("pods", "list", "watch"), allow("events", "list", "watch", "create"),
 		allow("configmaps", "list", "watch", "patch"))
 	tr := &traffic{proxy: testbed.NewProxy(t, user), missing: map[string]int{}}
 	nodes := make([]string, *size)
 	for i := range nodes {
 		nodes[i] = testbed.Name("node")
 	}
-	return &fleet{tr, newConditions(t, tr, nodes), newKills(t, tr, nodes), newObjects(t, tr, nodes)}
+	return &fleet{traffic: tr, conditions: newConditions(t, tr, nodes), kills: newKills(t, tr, nodes), objects: newObjects(t, tr, nodes)}
 }
 
 // suffer changes everything during a fault, and then waits until all is right.

@@ -24,7 +24,7 @@ const (
 )
 
 func TestTheFootprintAtRestIsSmall(t *testing.T) {
-	node, ipamDir := newFullNode(t)
+	node, root, ipamDir := newFullNode(t)
 	namespace := cluster.Namespace(t)
 	times(t, *size, func(ctx context.Context, i int) error {
 		return runPod(ctx, oomcase.Pod(namespace, fmt.Sprint("elsewhere-", i)))
@@ -34,7 +34,7 @@ func TestTheFootprintAtRestIsSmall(t *testing.T) {
 	testbed.Check(t, err)
 	t.Logf("%d pods of %d bytes on average, %d of them on the node; idle for %v", len(pods.Items), pods.Size()/len(pods.Items), podsOnNode, *idle)
 
-	agent := startAgent(t, node, ipamDir)
+	agent := startAgent(t, testbed.NewProxy(t, cluster.Config), node, root)
 	probes := map[string]func() footprint{}
 	for name := range components {
 		probes[name] = startProbe(t, name, testbed.Kubeconfig(t, cluster.Config), node, ipamDir)
@@ -52,11 +52,12 @@ func TestTheFootprintAtRestIsSmall(t *testing.T) {
 }
 
 // newFullNode creates a Node whose pods have their addresses from host-local.
-func newFullNode(t *testing.T) (node, ipamDir string) {
+func newFullNode(t *testing.T) (node, root, ipamDir string) {
 	t.Helper()
 	node, namespace := testbed.Name("node"), cluster.Namespace(t)
 	testbed.Check(t, createNode(t.Context(), node, podCIDR))
-	network := testbed.NewNetwork(t, t.TempDir(), "pods", testbed.Range{Subnet: podCIDR})
+	root = t.TempDir()
+	network := testbed.NewPodNetwork(t, root, "pods", podCIDR)
 	times(t, podsOnNode, func(ctx context.Context, i int) error {
 		addrs, err := network.Add(ctx, fmt.Sprintf("%064x", i), "eth0")
 		if err != nil {
@@ -66,7 +67,7 @@ func newFullNode(t *testing.T) (node, ipamDir string) {
 		pod.Spec.NodeName, pod.Status.PodIP = node, addrs[0].String()
 		return runPod(ctx, pod)
 	})
-	return node, network.Dir
+	return node, root, network.Dir
 }
 
 // runPod stores pod as running, and pads it to the size of a real one.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -63,7 +64,7 @@ func newKills(t *testing.T, tr *traffic, nodes []string) *kills {
 	testbed.Check(t, err)
 	k := &kills{
 		observer: observer,
-		client:   tr.connect(t, observerClient, 2, int(rest.DefaultQPS)).CoreV1(),
+		client:   tr.connect(t, observerClient, 3, int(rest.DefaultQPS)).CoreV1(),
 		pods:     make([]*corev1.Pod, len(nodes)),
 		injected: map[kill]bool{}, visible: map[string]kill{}, reported: map[kill]int{},
 	}
@@ -93,6 +94,9 @@ func (k *kills) start(t *testing.T) {
 
 func (k *kills) change(ctx context.Context) error {
 	i := rand.N(len(k.pods))
+	if rand.N(5) == 0 {
+		i = 0 // the agent's node has its share in a fleet of any size
+	}
 	k.mu.Lock()
 	next := kill{k.pods[i].Name, 1_600_000_000 + int64(len(k.injected))}
 	k.injected[next], k.visible[next.pod] = true, next
@@ -114,6 +118,18 @@ func (k *kills) check(context.Context) error {
 		}
 	}
 	return nil
+}
+
+// checkEvent fails unless the agent has written an Event for the last kill on its node.
+func (k *kills) checkEvent(ctx context.Context) error {
+	k.mu.Lock()
+	last, killed := k.visible[k.pods[0].Name]
+	k.mu.Unlock()
+	events, err := cluster.Client.CoreV1().Events(k.pods[0].Namespace).List(ctx, metav1.ListOptions{})
+	if err == nil && killed && !slices.ContainsFunc(events.Items, func(e corev1.Event) bool { return e.FirstTimestamp.Unix() == last.unix }) {
+		err = fmt.Errorf("%+v has no Event", last)
+	}
+	return err
 }
 
 // wantNoneTwiceOrInvented stops the Observer.

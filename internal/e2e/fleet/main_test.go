@@ -19,9 +19,10 @@ import (
 )
 
 var (
-	size   = flag.Int("nodes", 20, "the number of Nodes")
-	outage = flag.Duration("outage", 0, "how long the last fault lasts (default 120ms for each Node, up to 2m)")
-	idle   = flag.Duration("idle", 2*time.Second, "for how long idle CPU is measured")
+	size    = flag.Int("nodes", 20, "the number of Nodes")
+	outage  = flag.Duration("outage", 0, "how long the last fault lasts (default 120ms for each Node, up to 2m)")
+	silence = flag.Duration("silence", 0, "for how long a gateway silences every watch, such as 3m (default: it does not)")
+	idle    = flag.Duration("idle", 2*time.Second, "for how long idle CPU is measured")
 
 	cluster testbed.Cluster
 )

@@ -20,9 +20,9 @@ const patience = 2*time.Minute + testbed.Patience
 
 // A recovery is the time from a fault's end until all is right.
 type recovery struct {
-	from                                time.Time
-	conditions, kills, objects, watches time.Duration
-	requests                            []request
+	from                                       time.Time
+	conditions, kills, objects, watches, agent time.Duration
+	requests                                   []request
 }
 
 func (r recovery) String() string {
@@ -30,8 +30,8 @@ func (r recovery) String() string {
 	for _, request := range r.ofManagers() {
 		kinds[fmt.Sprint(request.verb, " ", request.status)]++
 	}
-	return fmt.Sprintf("right after: conditions %.1fs, kills %.1fs, objects %.1fs, watches %.1fs\n%d requests, peak %d/s; managers alone: peak %d/s, %v",
-		r.conditions.Seconds(), r.kills.Seconds(), r.objects.Seconds(), r.watches.Seconds(),
+	return fmt.Sprintf("right after: conditions %.1fs, kills %.1fs, objects %.1fs, watches %.1fs, agent %.1fs\n%d requests, peak %d/s; managers alone: peak %d/s, %v",
+		r.conditions.Seconds(), r.kills.Seconds(), r.objects.Seconds(), r.watches.Seconds(), r.agent.Seconds(),
 		len(r.requests), peak(r.requests), peak(r.ofManagers()), kinds)
 }
 
@@ -49,6 +49,7 @@ func (f *fleet) settle(t *testing.T, after string, from time.Time) recovery {
 	var group errgroup.Group
 	checks := map[*time.Duration]func(context.Context) error{
 		&r.conditions: f.conditions.check, &r.kills: f.kills.check, &r.objects: f.objects.check, &r.watches: f.traffic.checkWatches,
+		&r.agent: func(ctx context.Context) error { return errors.Join(f.agent.ready(t), f.kills.checkEvent(ctx)) },
 	}
 	for took, check := range checks {
 		group.Go(func() error {

@@ -38,8 +38,10 @@ func (r request) waited() time.Duration {
 
 func verbOf(r *http.Request) string {
 	switch query := r.URL.Query(); {
-	case query.Has("limit"), query.Has("sendInitialEvents"): // the second is an informer's streaming list
+	case query.Has("limit"): // a page of a list, or a probe
 		return "list"
+	case query.Has("sendInitialEvents"): // a list that goes on as a watch
+		return "stream"
 	case query.Has("watch"):
 		return "watch"
 	}
