@@ -30,6 +30,8 @@ func blamesMemory(message string, annotations map[string]string) bool {
 func evictionInStatus(pod *corev1.Pod) (message string, at time.Time, evicted bool) {
 	if pod.Status.Reason == evictedReason {
 		message = pod.Status.Message
+	} else if pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
+		return "", time.Time{}, false // the kubelet writes the condition together with the final phase
 	}
 	for i := range pod.Status.Conditions {
 		condition := &pod.Status.Conditions[i]
