@@ -4,12 +4,16 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"log/slog"
 	"time"
 
+	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/informers"
+	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/fake"
+	"k8s.io/klog/v2"
 
 	"github.com/nodekit/nodekit/internal/oomcase"
 	"github.com/nodekit/nodekit/oom"
@@ -48,33 +52,80 @@ func ExampleObserver_Run() {
 	// <nil>
 }
 
-// A controller that has informers adds the Observer to them.
-func Example_informers() {
+// A controller that has informers shares them with the Observer.
+func ExampleObserver_RunFrom() {
 	clientset := newClientset()
+	ctx, stop := context.WithCancel(context.Background())
+	ctx = klog.NewContext(ctx, logr.FromSlogHandler(slog.Default().Handler()))
 	observer, err := oom.New(oom.Options{Since: time.Now().Add(-time.Hour)})
 	if err != nil {
 		log.Fatal(err)
 	}
+	result := make(chan error, 1)
 
-	pods := informers.NewSharedInformerFactory(clientset, 0)
-	events := informers.NewSharedInformerFactoryWithOptions(clientset, 0,
-		informers.WithTweakListOptions(func(o *metav1.ListOptions) { o.FieldSelector = oom.EventSelector }))
-	if _, err := pods.Core().V1().Pods().Informer().AddEventHandler(observer); err != nil {
-		log.Fatal(err)
+	events := func(selector string) oom.Informer {
+		informer := coreinformers.NewFilteredEventInformer(clientset, metav1.NamespaceAll, 0, nil,
+			func(o *metav1.ListOptions) { o.FieldSelector = selector })
+		go informer.RunWithContext(ctx)
+		return informer
 	}
-	if _, err := events.Core().V1().Events().Informer().AddEventHandler(observer); err != nil {
-		log.Fatal(err)
-	}
+	factory := informers.NewSharedInformerFactory(clientset, 0)
+	pods := factory.Core().V1().Pods().Informer()
+	factory.Start(ctx.Done())
+	go func() {
+		result <- observer.RunFrom(ctx, oom.Scope{}, pods, events(oom.EventSelector), events(oom.SandboxEventSelector))
+	}()
 
-	ctx, stop := context.WithCancel(context.Background())
-	pods.Start(ctx.Done())
-	events.Start(ctx.Done())
 	for record := range observer.Records(ctx) {
 		fmt.Println(record.Kind, record.OwnerKind, record.OwnerName)
 		break
 	}
 	stop()
-	pods.Shutdown()
-	events.Shutdown()
-	// Output: OOMKilled ReplicaSet web
+	fmt.Println(<-result)
+	factory.Shutdown()
+	// Output:
+	// OOMKilled ReplicaSet web
+	// <nil>
+}
+
+// An Observer can also be the handler of an informer. It then has no health.
+func Example_handler() {
+	observer, err := oom.New(oom.Options{Since: time.Now().Add(-time.Hour)})
+	if err != nil {
+		log.Fatal(err)
+	}
+	factory := informers.NewSharedInformerFactory(newClientset(), 0)
+	if _, err := factory.Core().V1().Pods().Informer().AddEventHandler(observer); err != nil {
+		log.Fatal(err)
+	}
+
+	ctx, stop := context.WithCancel(context.Background())
+	factory.Start(ctx.Done())
+	for record := range observer.Records(ctx) {
+		fmt.Println(record.Kind, record.Pod)
+		break
+	}
+	stop()
+	factory.Shutdown()
+	// Output: OOMKilled web-0
+}
+
+// An agent on a node adds the kernel's log.
+func ExamplePollKernelLog() {
+	kernel, err := oom.PollKernelLog(250 * time.Millisecond) // or oom.OpenKernelLog("/dev/kmsg")
+	if err != nil {
+		log.Fatal(err)
+	}
+	observer, err := oom.New(oom.Options{Kernel: kernel})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	ctx := context.Background()
+	go func() {
+		for record := range observer.Records(ctx) {
+			fmt.Printf("%s: %q in %s/%s\n", record.Kind, record.Process, record.Pod, record.Container)
+		}
+	}()
+	log.Print(observer.Run(ctx, newClientset().CoreV1(), oom.Scope{Node: "node-a"}))
 }

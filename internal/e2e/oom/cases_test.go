@@ -1,6 +1,7 @@
 package oom_test
 
 import (
+	"context"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/cache"
+	runtimecache "sigs.k8s.io/controller-runtime/pkg/cache"
 
 	"github.com/nodekit/nodekit/internal/e2e/testbed"
 	"github.com/nodekit/nodekit/internal/oomcase"
@@ -31,6 +33,7 @@ func TestEveryCaseThroughRealInformersAndRun(t *testing.T) {
 		}
 		p.consumers = map[string]*consumer{
 			"Run":                     run(t, cluster.Config, oom.Options{}, oom.Scope{Namespace: p.namespace}),
+			"RunFrom":                 runFromCache(t, oom.Scope{Namespace: p.namespace}),
 			"informers":               inform(t, p.namespace, coreEvents),
 			"events.k8s.io informers": inform(t, p.namespace, v1Events),
 		}
@@ -61,6 +64,23 @@ func coreEvents(f informers.SharedInformerFactory) cache.SharedIndexInformer {
 
 func v1Events(f informers.SharedInformerFactory) cache.SharedIndexInformer {
 	return f.Events().V1().Events().Informer()
+}
+
+// runFromCache returns the consumer of an Observer that has synced on the informers of
+// a controller-runtime cache. They hold every namespace's pods and Events.
+func runFromCache(t *testing.T, scope oom.Scope) *consumer {
+	t.Helper()
+	objects, err := runtimecache.New(cluster.Config, runtimecache.Options{})
+	testbed.Check(t, err)
+	pods, err := objects.GetInformer(t.Context(), &corev1.Pod{})
+	testbed.Check(t, err)
+	events, err := objects.GetInformer(t.Context(), &corev1.Event{})
+	testbed.Check(t, err)
+	c := newConsumer(t, oom.Options{})
+	testbed.Go(t, objects.Start)
+	testbed.Go(t, func(ctx context.Context) error { return c.RunFrom(ctx, scope, pods, events) })
+	await(t, "RunFrom to sync", c.HasSynced)
+	return c
 }
 
 // inform returns the consumer of an Observer that is the handler of synced informers.

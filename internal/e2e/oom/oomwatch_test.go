@@ -85,9 +85,9 @@ func testPrinting(t *testing.T, binary string) {
 	}
 	words := strings.Join(strings.Fields(table.Stdout(t)), " ")
 	for _, row := range []string{
-		"TIME KIND NAMESPACE POD CONTAINER REQUEST LIMIT USAGE NODE",
-		recently.Format(time.RFC3339) + " OOMKilled " + namespace + " recent app 64Mi 128Mi - node-a",
-		" Evicted " + namespace + ` hostile a"\n\x1b[31m\u009b%s\U000e0001z - - 300Mi node-a`,
+		"TIME KIND NAMESPACE POD CONTAINER REQUEST LIMIT USAGE PROCESS NODE",
+		recently.Format(time.RFC3339) + " OOMKilled " + namespace + " recent app 64Mi 128Mi - - node-a",
+		" Evicted " + namespace + ` hostile a"\n\x1b[31m\u009b%s\U000e0001z - - 300Mi - node-a`,
 	} {
 		if !strings.Contains(words, row) {
 			t.Errorf("the table lacks %q", row)
@@ -104,6 +104,8 @@ func testMistakes(t *testing.T, binary string) {
 	for args, want := range map[string]string{
 		"-wrong":               "-wrong",
 		"-output=yaml":         "table or json",
+		"-kernel-log=dmesg":    "device, poll or none",
+		"-node=a b":            "Scope.Node",
 		"-since=-1h":           "-since",
 		"-since=yesterday":     "-since",
 		"-lease=no-namespace":  "namespace/name",

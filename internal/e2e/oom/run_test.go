@@ -6,8 +6,11 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodekit/nodekit/internal/e2e/testbed"
 	"github.com/nodekit/nodekit/internal/oomcase"
@@ -73,6 +76,10 @@ func TestAListWhoseSecondPageExpiresStartsOver(t *testing.T) {
 	var continued atomic.Int32
 	proxy.Inject(func(w http.ResponseWriter, r *http.Request, upstream http.Handler) {
 		query := r.URL.Query()
+		if query.Has("sendInitialEvents") { // as from a server that cannot stream a list
+			testbed.Answer(http.StatusBadRequest)(w, r, upstream)
+			return
+		}
 		if query.Has("continue") && continued.Add(1) == 1 {
 			testbed.Answer(http.StatusGone)(w, r, upstream)
 			return
@@ -86,6 +93,39 @@ func TestAListWhoseSecondPageExpiresStartsOver(t *testing.T) {
 	run(t, proxy.Config, oom.Options{Since: longAgo}, oom.Scope{Namespace: namespace}).expect(t, "a", "b", "c")
 	if got := continued.Load(); got != 3 {
 		t.Errorf("%d requests continued a list, want 3", got)
+	}
+}
+
+func TestASandboxEventAndAnEvictionThatSucceededAreReported(t *testing.T) {
+	namespace, node := cluster.Namespace(t), testbed.Name("node")
+	all, onNode := run(t, cluster.Config, oom.Options{}, oom.Scope{Namespace: namespace}), run(t, cluster.Config, oom.Options{}, oom.Scope{Node: node})
+	event := oomcase.SandboxEvent(createPod(t, oomcase.Pod(namespace, "tiny")), longAgo)
+	createEvent(t, event)
+	event.Name += ".again"
+	createEvent(t, event)
+	createEvent(t, oomcase.SandboxEvent(oomcase.Pod(namespace, "marker"), longAgo))
+
+	pod := oomcase.Pod(namespace, "graceful")
+	pod.Spec.NodeName, pod.Status.Phase = node, corev1.PodSucceeded
+	pod.Status.Conditions = []corev1.PodCondition{{
+		Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: corev1.PodReasonTerminationByKubelet, Message: oomcase.LowOnMemory,
+	}}
+	createPod(t, pod)
+	all.expect(t, "tiny", "marker", "graceful")
+	onNode.expect(t, "graceful")
+}
+
+func TestAPodThatIsRelabelledIntoScopeBringsNoHistory(t *testing.T) {
+	namespace := cluster.Namespace(t)
+	pod := createKilled(t, namespace, "relabelled", longAgo)
+	c := run(t, cluster.Config, oom.Options{Since: time.Now()}, oom.Scope{Namespace: namespace, LabelSelector: "tier=db"})
+	pod.Labels = map[string]string{"tier": "db"}
+	pod, err := cluster.Client.CoreV1().Pods(namespace).Update(t.Context(), pod, metav1.UpdateOptions{})
+	testbed.Check(t, err)
+	writeStatus(t, oomcase.Restarted(pod, longAgo.Add(time.Hour)))
+	c.expect(t, "relabelled")
+	if got := c.all()[0].Time; !got.Equal(longAgo.Add(time.Hour)) {
+		t.Errorf("got the kill of %v", got)
 	}
 }
 
