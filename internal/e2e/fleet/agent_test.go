@@ -1,9 +1,11 @@
 package fleet_test
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"net/http"
+	"os"
 	"path"
 	"regexp"
 	"strconv"
@@ -20,14 +22,15 @@ import (
 type agent struct {
 	url   string
 	proxy *testbed.Proxy
+	pid   int
 }
 
 // startAgent runs the agent on a node whose files are under root.
 func startAgent(t *testing.T, proxy *testbed.Proxy, node, root string) agent {
 	t.Helper()
 	binary, address := testbed.Build(t, "nodeagent"), testbed.FreeAddress(t)
-	a := agent{"http://" + address, proxy}
-	testbed.Start(t, binary, "-node", node, "-host-root", root, "-listen", address, "-kubeconfig", testbed.Kubeconfig(t, a.proxy.Config))
+	a := agent{url: "http://" + address, proxy: proxy}
+	a.pid = testbed.Start(t, binary, "-node", node, "-host-root", root, "-listen", address, "-kubeconfig", testbed.Kubeconfig(t, a.proxy.Config)).PID()
 	testbed.Eventually(t, func() error { return a.ready(t) })
 	time.Sleep(3 * time.Second) // it states its conditions once a second
 	return a
@@ -50,6 +53,9 @@ func (a agent) measureAtRest(t *testing.T) {
 	t.Logf("nodeagent: resident %.1f MiB at the start and %.1f MiB at the end, %.0f goroutines, CPU %v a minute",
 		before(resident)/(1<<20), after(resident)/(1<<20), after("go_goroutines"),
 		perMinute(time.Duration((after(cpu)-before(cpu))*float64(time.Second))).Round(time.Millisecond))
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", a.pid))
+	testbed.Check(t, err)
+	t.Logf("nodeagent: of that, %s", bytes.Fields(bytes.Join(regexp.MustCompile(`Rss(Anon|File):.*\n`).FindAll(status, -1), nil)))
 	t.Logf("nodeagent: requests at the start %v, while idle %v", countByKind(requests[:atStart]), countByKind(requests[atStart:]))
 	if after(resident) > 100<<20 {
 		t.Error("want at most 100 MiB resident")
