@@ -23,8 +23,8 @@ func createRunningPod(t *testing.T, namespace, name string) {
 	t.Helper()
 	pods := cluster.Client.CoreV1().Pods(namespace)
 	pod, err := pods.Create(t.Context(), &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"app": name}},
-		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app"}}},
+		Name: name, Labels: map[string]string{"app": name},
+		Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app"}}},
 	}, metav1.CreateOptions{})
 	testbed.Check(t, err)
 	pod.Status = corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}}
@@ -39,7 +39,7 @@ func TestRefusedEvictionsDelayOnlyTheEvictionOfThatPod(t *testing.T) {
 	createRunningPod(t, c.namespace, "free")
 	budgets := cluster.Client.PolicyV1().PodDisruptionBudgets(c.namespace)
 	budget, err := budgets.Create(t.Context(), &policyv1.PodDisruptionBudget{
-		ObjectMeta: metav1.ObjectMeta{Name: "guarded"},
+		Name: "guarded",
 		Spec: policyv1.PodDisruptionBudgetSpec{
 			MinAvailable: new(intstr.FromInt32(1)),
 			Selector:     &metav1.LabelSelector{MatchLabels: map[string]string{"app": "guarded"}},
@@ -51,7 +51,7 @@ func TestRefusedEvictionsDelayOnlyTheEvictionOfThatPod(t *testing.T) {
 	testbed.Check(t, err)
 	evict := func(name string) func(context.Context) error {
 		return func(ctx context.Context) error {
-			return c.CoreV1().Pods(c.namespace).EvictV1(ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: name}})
+			return c.CoreV1().Pods(c.namespace).EvictV1(ctx, &policyv1.Eviction{Name: name})
 		}
 	}
 
@@ -70,14 +70,14 @@ func TestCreatesThatAWebhookRefusesDelayOnlyLikeCreates(t *testing.T) {
 	webhook.Config.ErrorLog = log.New(io.Discard, "", 0)
 	webhook.StartTLS()
 	_, err := cluster.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Create(t.Context(), &admissionv1.ValidatingWebhookConfiguration{
-		ObjectMeta: metav1.ObjectMeta{Name: c.namespace},
+		Name: c.namespace,
 		Webhooks: []admissionv1.ValidatingWebhook{{
 			Name:              "broken.example.com",
 			ClientConfig:      admissionv1.WebhookClientConfig{URL: &webhook.URL},
 			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: c.namespace}},
 			Rules: []admissionv1.RuleWithOperations{{
 				Operations: []admissionv1.OperationType{admissionv1.Create},
-				Rule:       admissionv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"configmaps"}},
+				APIGroups:  []string{""}, APIVersions: []string{"v1"}, Resources: []string{"configmaps"},
 			}},
 			SideEffects:             new(admissionv1.SideEffectClassNone),
 			AdmissionReviewVersions: []string{"v1"},
@@ -86,7 +86,7 @@ func TestCreatesThatAWebhookRefusesDelayOnlyLikeCreates(t *testing.T) {
 	testbed.Check(t, err)
 	create := func(through *kubernetes.Clientset, namespace string) func(context.Context) error {
 		return func(ctx context.Context) error {
-			_, err := through.CoreV1().ConfigMaps(namespace).Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "a-"}}, metav1.CreateOptions{})
+			_, err := through.CoreV1().ConfigMaps(namespace).Create(ctx, &corev1.ConfigMap{GenerateName: "a-"}, metav1.CreateOptions{})
 			return err
 		}
 	}

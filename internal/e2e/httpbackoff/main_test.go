@@ -82,7 +82,7 @@ func (c client) expectOthersUnharmed() {
 	}
 	ctx, began := c.t.Context(), time.Now()
 	testbed.Check(c.t, c.listPods(ctx))
-	node, err := c.CoreV1().Nodes().Create(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: testbed.Name("node")}}, metav1.CreateOptions{})
+	node, err := c.CoreV1().Nodes().Create(ctx, &corev1.Node{Name: testbed.Name("node")}, metav1.CreateOptions{})
 	testbed.Check(c.t, err)
 
 	conditions, err := condition.New(c.CoreV1().Nodes(), node.Name, condition.Options{})
