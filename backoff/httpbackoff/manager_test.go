@@ -71,7 +71,7 @@ func TestASuccessForALeaseLeavesTheHostsDelay(t *testing.T) {
 
 func TestAHostStartsOverAfterAQuietTime(t *testing.T) {
 	hosts, clk := frozenHosts(t)
-	for _, step := range []struct{ quiet, want time.Duration }{{0, time.Second}, {2 * time.Minute, 2 * time.Second}, {2*time.Minute + 1, time.Second}} {
+	for _, step := range []struct{ quiet, want time.Duration }{{time.Hour, time.Second}, {2 * time.Minute, 2 * time.Second}, {2*time.Minute + 1, time.Second}} {
 		clk.Step(step.quiet)
 		hosts.UpdateBackoffWithContext(t.Context(), parse(pods), nil, http.StatusBadGateway)
 		expectDelay(t, hosts, pods, step.want)
