@@ -198,6 +198,20 @@ func TestAddsDuringTheGraceAreIgnored(t *testing.T) {
 	})
 }
 
+func TestTheKeysOfAnEventThatOutlastsTheStopAreIgnored(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		informer := newInformer()
+		r.build(options{}, succeed)
+		r.check(workqueuectl.WatchMapped(r.Controller, informer, func(*corev1.Pod) []key {
+			r.stop()
+			return []key{a}
+		}))
+		r.start()
+		informer.list(pod("a", "A", 1))
+		r.wantStatus(a, workqueuectl.Status{State: workqueuectl.Idle})
+	})
+}
+
 func TestOnlyTheStartOfADeletionSkipsTheBackoff(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		deleting := func(version int) *corev1.Pod {

@@ -63,17 +63,19 @@ func (j *journal[T]) commit(name cache.ObjectName) (more bool) {
 	return more
 }
 
-// abandon gives up on the event that has begun, and reports whether more follow.
+// abandon gives up on the event that has begun, and reports whether it was a
+// deletion with the events of another object behind it.
+//
 // Only a deletion is removed. A creation or update stays for the object's next
 // change to merge into, since it holds the state that was last handled with success.
-func (j *journal[T]) abandon(name cache.ObjectName) (more, wasDeletion bool) {
+func (j *journal[T]) abandon(name cache.ObjectName) (nextObject bool) {
 	j.edit(name, func(p *page[T]) {
-		more, wasDeletion = len(p.events) > 1, p.begun && p.events[0].kind == deleted
-		if wasDeletion {
+		if p.begun && p.events[0].kind == deleted {
 			p.removeBegun()
+			nextObject = len(p.events) > 0
 		}
 	})
-	return more, wasDeletion
+	return nextObject
 }
 
 // forgetDeletions removes the events of objects that are gone. They would stay for

@@ -89,11 +89,8 @@ func (o *objects[T]) reconcile(ctx context.Context, name cache.ObjectName) (Resu
 }
 
 func (o *objects[T]) drop(name cache.ObjectName, err error) {
-	switch more, wasDeletion := o.journal.abandon(name); {
-	case more && wasDeletion:
-		o.dispatcher.addFromRun(name, queue.Replaced) // what follows is another object
-	case more:
-		o.dispatcher.addFromRun(name, queue.Changed)
+	if nextObject := o.journal.abandon(name); nextObject {
+		o.dispatcher.addFromRun(name, queue.Replaced)
 	}
 	if o.onDrop != nil {
 		o.onDrop(name, err)

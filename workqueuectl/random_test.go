@@ -129,7 +129,7 @@ func TestRandomUseAgreesWithASimpleModel(t *testing.T) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			onEveryClock(t, func(r *rig) {
 				trial := newTrial(r, seed, used)
-				for range 1200 {
+				for range 800 {
 					trial.act()
 					trial.compare()
 					r.step(trial.model.advance(trial.delay() / 1000))

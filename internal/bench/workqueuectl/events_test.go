@@ -102,10 +102,10 @@ func BenchmarkControllerForObjects(b *testing.B) {
 func podsAt(version string, n int) []*corev1.Pod {
 	return makeKeys(n, func(i int) *corev1.Pod {
 		name := objectName(i)
-		return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{
+		return &corev1.Pod{
 			Namespace: name.Namespace, Name: name.Name, ResourceVersion: version,
 			OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: name.Name, Controller: new(true)}},
-		}}
+		}
 	})
 }
 

@@ -32,7 +32,7 @@ func newConfigMaps(t *testing.T) configMaps {
 }
 
 func configMap(name, state string) *corev1.ConfigMap {
-	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"state": state}}}
+	return &corev1.ConfigMap{Name: name, Labels: map[string]string{"state": state}}
 }
 
 func (c configMaps) create(obj *corev1.ConfigMap) {

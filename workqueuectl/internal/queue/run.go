@@ -84,7 +84,6 @@ func (q *Queue[K]) Finish(run *Run[K], v *Verdict, now Instant) (retrying bool) 
 	r.phase = resting
 	if (r.lane == early || r.lane == retries) && v.Err == nil {
 		q.retryTokens.giveBack()
-		q.wakeForTokens()
 		if r.lane == early {
 			q.lanes.earlyRunSucceeded()
 		}
