@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
+	dto "github.com/prometheus/client_model/go"
 
 	"github.com/nodekit/nodekit/internal/promreg"
 	"github.com/nodekit/nodekit/ipmetrics/internal/hostlocal"
@@ -136,11 +137,28 @@ func (b *batch) add(desc *prometheus.Desc, kind prometheus.ValueType, value floa
 
 // addHistogram takes bounds in seconds. perSecond converts seconds to the metric's unit.
 func (b *batch) addHistogram(desc *prometheus.Desc, h *reuseHistogram, bounds []float64, perSecond float64, labels ...string) {
+	written := &writtenHistogram{desc: desc}
 	metric, err := prometheus.NewConstHistogram(desc, h.Count, h.seconds*perSecond, h.buckets(bounds, perSecond), labels...)
-	if err != nil {
-		metric = prometheus.NewInvalidMetric(desc, err)
+	if err == nil {
+		err = metric.Write(&written.metric)
 	}
-	*b = append(*b, metric)
+	written.err = err
+	*b = append(*b, written)
+}
+
+// A writtenHistogram is a constant histogram whose buckets have been built and sorted
+// once. client_golang's does that at each scrape.
+type writtenHistogram struct {
+	desc   *prometheus.Desc
+	metric dto.Metric
+	err    error
+}
+
+func (h *writtenHistogram) Desc() *prometheus.Desc { return h.desc }
+
+func (h *writtenHistogram) Write(out *dto.Metric) error {
+	out.Label, out.Histogram = h.metric.GetLabel(), h.metric.GetHistogram()
+	return h.err
 }
 
 // A metricCache keeps the metrics of the last scrape, for as long as the figures stay the

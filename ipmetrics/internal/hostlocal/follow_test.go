@@ -23,10 +23,10 @@ func TestEventsAreNotTimelyUntilAStallHasBeenCaughtUp(t *testing.T) {
 	start := time.Unix(0, 0)
 	p := pulse{last: start}
 	for _, step := range []struct {
-		ms     time.Duration
+		ms     int
 		timely bool
 	}{{1000, true}, {3000, true}, {5001, false}, {5002, false}, {6000, false}, {6001, true}, {12000, false}, {13000, true}} {
-		if got := p.beat(start.Add(step.ms * time.Millisecond)); got != step.timely {
+		if got := p.beat(start.Add(time.Duration(step.ms) * time.Millisecond)); got != step.timely {
 			t.Errorf("at %d ms, timely is %v", step.ms, got)
 		}
 	}
