@@ -131,6 +131,9 @@ func TestAChangeWhoseEventNeverComesReplacesTheWatch(t *testing.T) {
 		t.Fatalf("the next scan is for the reason %q", ScanReasons()[reason])
 	}
 	s.wantScan(reasonWatchError, "gap: released")
+	if len(s.mirror.disputed) > 0 {
+		t.Errorf("%v is still disputed", s.mirror.disputed)
+	}
 }
 
 func TestAPollIsTimelyForTwoPeriodsInTheSameFolder(t *testing.T) {
@@ -165,4 +168,35 @@ func TestTheScansAroundAFailureOrALostWatchAreGaps(t *testing.T) {
 	s.NewWatcher = fsnotify.NewWatcher
 	s.remove()
 	s.wantScan(reasonPoll, "gap: released")
+}
+
+func TestAWatchThatHasLostTheFolderIsReplaced(t *testing.T) {
+	s := newStepper(t, 0)
+	testkit.Check(t, s.watch.Remove(s.dir))
+	s.remove()
+	s.wantScan(reasonPeriodic, "gap: released")
+}
+
+func TestAfterAFailedScanEventsWaitForAGoodOne(t *testing.T) {
+	for poll, want := range map[time.Duration]scanReason{0: reasonChmod, time.Second: reasonPoll} {
+		s := newStepper(t, poll)
+		s.status.Synced = false
+		s.remove()
+		s.handle(fsnotify.Event{Name: filepath.Join(s.dir, someAddr.String()), Op: fsnotify.Remove}, true)
+		s.wantScan(want, "gap: released")
+	}
+}
+
+func TestMarkersFollowTheirEvents(t *testing.T) {
+	s := newStepper(t, 0)
+	path := filepath.Join(s.dir, "last_reserved_ip.0")
+	testkit.Check(t, os.WriteFile(path, []byte(someAddr.String()), 0o600))
+	s.handle(fsnotify.Event{Name: path, Op: fsnotify.Write}, true)
+	if got := s.updates[0].Markers; len(got) != 1 || got[0].Addr != someAddr || time.Since(got[0].Modified).Abs() > time.Hour {
+		t.Errorf("the markers are %v", got)
+	}
+	s.handle(fsnotify.Event{Name: path, Op: fsnotify.Remove}, true)
+	if got := s.updates[1].Markers; len(got) != 0 {
+		t.Errorf("the markers are %v after the removal", got)
+	}
 }

@@ -143,3 +143,13 @@ func TestAMarkerThatIsBeingRewrittenKeepsItsAddress(t *testing.T) {
 		t.Errorf("got %v, want %v", m.markers, want)
 	}
 }
+
+func TestAScanWithANewWatchSettlesEveryDispute(t *testing.T) {
+	var m mirror
+	m.scanned(listing{}, unseen)
+	m.scanned(holding("a"), watched)
+	m.scanned(holding("a"), unseen)
+	if got := m.drain(); got != "allocated a" || len(m.disputed) > 0 {
+		t.Errorf("got %q, with %d disputed", got, len(m.disputed))
+	}
+}
