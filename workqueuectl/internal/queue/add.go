@@ -24,7 +24,7 @@ func (q *Queue[K]) Forget(hash uint64, key K) {
 	if r == nil {
 		return
 	}
-	r.startOver()
+	q.startOver(r)
 	r.again, r.addAt, r.leaveAt = noCause, Never, Never
 	if r.phase != running {
 		q.markTried(r)
@@ -58,7 +58,8 @@ func (q *Queue[K]) endWait(r *record[K], now Instant) {
 	case backingOff:
 		q.enqueue(r, r.failure.retryLane, now)
 	case dropped:
-		r.phase, r.failure, r.leaveAt = resting, nil, Never
+		q.clearFailure(r)
+		r.phase, r.leaveAt = resting, Never
 	}
 }
 
@@ -68,7 +69,7 @@ func (q *Queue[K]) request(r *record[K], why Cause, now Instant) {
 		q.untried++
 	}
 	if why == Replaced {
-		r.startOver()
+		q.startOver(r)
 	}
 	if r.phase == running {
 		r.again = max(r.again, why)

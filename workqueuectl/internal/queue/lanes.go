@@ -30,6 +30,12 @@ func (l *lanes[K]) needingToken() int { return l.lists[early].len + l.lists[retr
 
 // choose returns the lane whose turn it is. There must be a key that can run.
 func (l *lanes[K]) choose(hasRetryToken bool) lane {
+	for only := range laneCount {
+		if l.lists[only].len == l.len { // it passes no other lane over
+			l.passedOver[only] = 0
+			return only
+		}
+	}
 	canRun := func(candidate lane) bool {
 		return l.lists[candidate].len > 0 && (hasRetryToken || !candidate.needsRetryToken())
 	}

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"sync"
 	"time"
 
 	"github.com/nodekit/nodekit/internal/index"
@@ -20,11 +21,12 @@ type Config struct {
 // A Queue holds keys until it is their turn. Methods that take a key also take
 // its hash, which the caller computes before it locks.
 type Queue[K comparable] struct {
-	records index.Table[K, *record[K]]
-	spares  spares[K]
-	timers  timers[K]
-	lanes   lanes[K]
-	running list[K] // oldest first
+	records       index.Table[K, *record[K]]
+	spares        spares[K]
+	spareFailures *sync.Pool // of *failure, so that a retry allocates nothing
+	timers        timers[K]
+	lanes         lanes[K]
+	running       list[K] // oldest first
 
 	backingOff int    // records in that phase
 	untried    int    // records that are
@@ -40,6 +42,7 @@ type Queue[K comparable] struct {
 // New returns an empty Queue.
 func New[K comparable](config Config) Queue[K] {
 	q := Queue[K]{config: config, wakeAt: Never, runTokens: newBucket(config.Rate), retryTokens: newBucket(config.RetryRate)}
+	q.spareFailures = &sync.Pool{New: func() any { return new(failure) }}
 	for l := range laneCount {
 		q.limited[l] = q.runTokens.limits() || l.needsRetryToken() && q.retryTokens.limits()
 	}
@@ -133,6 +136,20 @@ func (q *Queue[K]) reschedule(r *record[K]) {
 			q.records.Shrink()
 		}
 	}
+}
+
+func (q *Queue[K]) clearFailure(r *record[K]) {
+	if r.failure != nil {
+		*r.failure = failure{}
+		q.spareFailures.Put(r.failure)
+		r.failure = nil
+	}
+}
+
+// startOver clears r's failures, including that of a run under way.
+func (q *Queue[K]) startOver(r *record[K]) {
+	q.clearFailure(r)
+	r.obsolete = r.phase == running
 }
 
 func (q *Queue[K]) markTried(r *record[K]) {

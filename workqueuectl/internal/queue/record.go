@@ -61,6 +61,3 @@ type failure struct {
 	ownUntil  Instant // an event before this may be the handler's own write
 	loneFrom  Instant // a change from this time on is a lone one
 }
-
-// startOver clears the failures, including that of a run under way.
-func (r *record[K]) startOver() { r.failure, r.obsolete = nil, r.phase == running }

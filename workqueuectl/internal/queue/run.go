@@ -98,9 +98,10 @@ func (q *Queue[K]) Finish(run *Run[K], v *Verdict, now Instant) (retrying bool) 
 		q.fail(r, v, now)
 		retrying = !v.Drop
 	case v.Delay > 0:
-		r.failure, r.leaveAt = nil, q.resolve(now).Add(v.Delay)
-	default:
-		r.failure = nil
+		q.clearFailure(r)
+		r.leaveAt = q.resolve(now).Add(v.Delay)
+	case r.failure != nil:
+		q.clearFailure(r)
 	}
 	q.markTried(r)
 	again := r.again
@@ -114,7 +115,7 @@ func (q *Queue[K]) Finish(run *Run[K], v *Verdict, now Instant) (retrying bool) 
 
 func (q *Queue[K]) fail(r *record[K], v *Verdict, now Instant) {
 	if r.failure == nil {
-		r.failure = new(failure)
+		r.failure, _ = q.spareFailures.Get().(*failure)
 	}
 	f := r.failure
 	f.attempts, f.streak, f.err = f.attempts+1, f.streak+1, v.Err
