@@ -97,9 +97,11 @@ func (f *kernelFollower) read(ctx context.Context) error {
 			return f.describe(err)
 		default:
 			retryAt := f.clock.Now().Add(retryAfter)
-			f.setErr(f.describe(err))
-			if errors.Is(err, io.EOF) { // a file in place of the device has been read in full
+			ended := errors.Is(err, io.EOF) // a file in place of the device has been read in full
+			if ended {
 				f.endBacklog()
+			}
+			if f.setErr(f.describe(err)); ended {
 				f.synced()
 			}
 			_ = clock.SleepUntil(ctx, f.clock, retryAt) // the loop ends if ctx has
@@ -147,15 +149,17 @@ func (f *kernelFollower) takeOverrun() {
 
 // setErr takes the outcome of a read.
 func (f *kernelFollower) setErr(err error) {
-	if err != nil {
-		f.lastErr.Store(new(err))
-		f.readLogs.Error(f.log(), f.clock.Now(), err, "OOM observer cannot read the kernel's log, and will retry")
-	} else if f.lastErr.Swap(nil) != nil {
-		f.readLogs.Recovered(f.log(), "OOM observer can read the kernel's log again")
-	} else {
+	if err == nil {
+		if f.lastErr.Swap(nil) != nil {
+			f.readLogs.Recovered(f.log(), "OOM observer can read the kernel's log again")
+			f.changeMerger(func(m *merger, _ time.Time) { m.log.failingSince = time.Time{} })
+		}
 		return
 	}
-	f.changeMerger(func(m *merger, _ time.Time) { m.log.unreadable = err != nil })
+	f.readLogs.Error(f.log(), f.clock.Now(), err, "OOM observer cannot read the kernel's log, and will retry")
+	if f.lastErr.Swap(new(err)) == nil {
+		f.changeMerger(func(m *merger, now time.Time) { m.log.failingSince = now })
+	}
 }
 
 // expireWaits ends the waits that have had their time. It sleeps while there are none.

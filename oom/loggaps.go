@@ -11,7 +11,7 @@ const maxUnattributed = 256
 // logGaps says which kills the kernel's log may have failed to show us so far.
 type logGaps struct {
 	readingBacklog bool        // it may still show kills from before the start
-	unreadable     bool        // the latest read failed
+	failingSince   time.Time   // zero unless the latest read failed
 	overrunAt      time.Time   // records from any time before this may be lost
 	unattributed   []time.Time // of kills whose report was left out, oldest first
 }
@@ -29,6 +29,7 @@ func (g *logGaps) addUnattributed(at time.Time) {
 // mayHide reports whether a container that ended at that time can have died of a kill
 // that we have not seen.
 func (g *logGaps) mayHide(finishedAt time.Time) bool {
-	return g.unreadable || finishedAt.Before(g.overrunAt) ||
+	unread := !g.failingSince.IsZero() && (g.readingBacklog || finishedAt.Add(endMargin).After(g.failingSince))
+	return unread || finishedAt.Before(g.overrunAt) ||
 		slices.ContainsFunc(g.unattributed, func(at time.Time) bool { return at.Sub(finishedAt).Abs() <= endMargin })
 }

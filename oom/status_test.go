@@ -259,7 +259,7 @@ func TestARecordHasTheContainersRole(t *testing.T) {
 		return corev1.ContainerStatus{Name: name, State: app(pod).State}
 	}
 	pod.Spec.InitContainers = []corev1.Container{{Name: "setup"}, {Name: "proxy", RestartPolicy: new(corev1.ContainerRestartPolicyAlways)}}
-	pod.Spec.EphemeralContainers = []corev1.EphemeralContainer{{EphemeralContainerCommon: corev1.EphemeralContainerCommon{Name: "debug"}}}
+	pod.Spec.EphemeralContainers = []corev1.EphemeralContainer{{Name: "debug"}}
 	pod.Status.InitContainerStatuses = []corev1.ContainerStatus{status("setup"), status("proxy")}
 	pod.Status.EphemeralContainerStatuses = []corev1.ContainerStatus{status("debug")}
 	got := map[string]oom.Role{}

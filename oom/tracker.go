@@ -118,7 +118,7 @@ func (t *tracker) seeNotice(n *notice, how arrival, now time.Time, out *findings
 	t.pods.age(now)
 	pod := t.pods.find(n.key)
 	if pod == nil {
-		pod = &podState{identity: identity{key: n.key, uid: n.uid}, namespace: n.namespace, name: n.pod}
+		pod = &podState{key: n.key, uid: n.uid, namespace: n.namespace, name: n.pod}
 		pod.once, _ = t.pods.once.Get(n.key)
 	} else if n.reason == sandboxReason && t.merger != nil {
 		t.merger.sandboxKilled(pod, out)

@@ -52,7 +52,7 @@ func (c coreClient) Pods(string) corev1client.PodInterface { return c.pods }
 func (c *podClient) List(_ context.Context, opts metav1.ListOptions) (*corev1.PodList, error) {
 	from, _ := strconv.Atoi(opts.Continue) // 0 for the first page
 	to := min(from+int(opts.Limit), c.count)
-	page := &corev1.PodList{ListMeta: metav1.ListMeta{ResourceVersion: "1"}, Items: make([]corev1.Pod, 0, to-from)}
+	page := &corev1.PodList{ResourceVersion: "1", Items: make([]corev1.Pod, 0, to-from)}
 	for i := from; i < to; i++ {
 		page.Items = append(page.Items, *c.newPod(i))
 	}

@@ -65,6 +65,7 @@ func (d *Device) Read(buffer []byte) (int, error) {
 	case d.err != nil:
 		return 0, explain(&fs.PathError{Op: "read", Path: d.file.Name(), Err: d.err})
 	case d.n == 0 && len(buffer) > 0:
+		d.live = true
 		return 0, io.EOF
 	}
 	line, _, _ := bytes.Cut(buffer[:d.n], []byte("\n"))
