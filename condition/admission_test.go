@@ -93,9 +93,9 @@ func TestManyRefusedTypesTakeTurnsInOneBackoffAndReturnTogether(t *testing.T) {
 			r.t.Errorf("%d requests in an hour", n)
 		}
 
-		r.server.admit(deny(errDenied, types[0]))
-		synctest.Sleep(4 * time.Minute)
-		equal(r.t, "conditions", len(r.server.conditions()), 1+9)
+		r.server.admit(deny(errDenied, types[0], types[9]))
+		synctest.Sleep(3*time.Minute + 10*time.Second) // a backoff, and one for each that still fails
+		equal(r.t, "conditions", len(r.server.conditions()), 1+8)
 	})
 }
 
@@ -259,5 +259,62 @@ func TestAWebhookMayTakeThirtySeconds(t *testing.T) {
 		r.set(disk, yes)
 		r.check(r.flush(31 * time.Second))
 		r.wantWrites(1)
+	})
+}
+
+func TestATypeThatIsReleasedDuringASearchIsNotWritten(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.server.admit(deny(errDenied, disk))
+		r.server.inject(r.server.slow(time.Second))
+		r.set(disk, yes)
+		r.set(network, yes)
+		r.run()
+		synctest.Sleep(2500 * time.Millisecond)
+		r.check(r.Release(network))
+		synctest.Sleep(time.Minute)
+		r.wantStored(network, "")
+	})
+}
+
+func TestARefusedRepairBacksOff(t *testing.T) {
+	inBubble(t, condition.Options{Heartbeat: -1}, func(r *rig) {
+		r.run()
+		r.set(disk, yes)
+		r.server.admit(deny(errDenied, disk))
+		r.server.erase(disk)
+		synctest.Sleep(10 * time.Minute)
+		if n := len(r.server.sent()); n > 32 {
+			r.t.Errorf("%d requests in 10 minutes", n)
+		}
+	})
+}
+
+func TestARefusedTypeThatFailsInAnotherWayStillHoldsUpNoOther(t *testing.T) {
+	inBubble(t, condition.Options{Heartbeat: -1}, func(r *rig) {
+		r.server.admit(deny(errDenied, disk))
+		r.run()
+		r.set(disk, yes)
+		synctest.Sleep(time.Hour)
+		r.server.admit(deny(errInternal, disk))
+		before := len(r.server.sent())
+		for i := range 10 {
+			synctest.Sleep(time.Minute)
+			r.set(network, flip(i))
+			synctest.Sleep(time.Second)
+			r.wantStored(network, flip(i))
+		}
+		if n := len(r.server.sent()) - before; n > 60 {
+			r.t.Errorf("%d requests in 10 minutes", n)
+		}
+	})
+}
+
+func TestARefusalThatAsksForAPauseGetsIt(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.run()
+		r.server.admit(deny(apierrors.NewTooManyRequests(`admission webhook "w" denied the request`, 20), disk))
+		r.set(disk, yes)
+		synctest.Sleep(20 * time.Second)
+		equal(r.t, "patches", len(r.server.sent()), 1)
 	})
 }

@@ -138,3 +138,58 @@ func TestRunStoresAnInitialConditionBeforeItReturns(t *testing.T) {
 		r.wantStored(disk, no)
 	})
 }
+
+func TestASetOfJustWhatWasAdoptedIsWrittenAndEndsTheAdoption(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.server.put(disk, yes)
+		r.run()
+		r.check(r.Adopt(healthyDisk))
+		r.put(r.List()[0])
+		r.wantWrites(1)
+		r.server.put(disk, no)
+		r.wantStored(disk, yes)
+	})
+}
+
+func TestAnAdoptedTypeTakesANewTransitionTimeAndIsPutBackAtOnce(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.server.put(disk, yes)
+		r.run()
+		r.check(r.Adopt(healthyDisk))
+		r.server.overwrite(disk, func(c *corev1.NodeCondition) { c.LastTransitionTime.Time = time.Now() })
+		synctest.Wait()
+		r.server.erase(disk)
+		r.wantStored(disk, yes)
+		equal(r.t, "transition time", r.server.stored(disk).LastTransitionTime.Unix(), time.Now().Unix())
+	})
+}
+
+func TestAFlushAfterAdoptEndsWhenTheNodeTurnsOutToHaveTheType(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.server.put(disk, yes)
+		r.server.breakWatch(errForbidden)
+		r.server.inject(r.server.slow(time.Second))
+		r.run()
+		synctest.Sleep(time.Minute)
+		r.check(r.Adopt(healthyDisk))
+		r.check(r.flush(2 * time.Second))
+		equal(r.t, "List", r.List()[0].Status, yes)
+	})
+}
+
+func TestTheFinalFlushDoesNotWriteAnAdoptedConditionOverANewerOne(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.server.put(disk, no)
+		r.run()
+		r.check(r.Adopt(healthyDisk))
+		for i := range 4 {
+			r.set(network, flip(i))
+		}
+		synctest.Sleep(3 * time.Second)
+		r.server.lag(true)
+		r.server.put(disk, yes)
+		r.check(r.stop())
+		r.wantStored(network, no)
+		r.wantStored(disk, yes)
+	})
+}

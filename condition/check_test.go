@@ -313,3 +313,23 @@ func TestEachStepOfAFakeClockByThePeriodOrMoreIsOneCall(t *testing.T) {
 		}
 	})
 }
+
+func TestBeforeTheNodeIsReadAVerdictCountsAtOnceOrAtTheFinalFlush(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.server.breakWatch(errInternal)
+		r.server.inject(failWith(errInternal))
+		r.run()
+		r.addCheck(condition.Check{Type: network, Probe: returns(condition.ErrUnknown)})
+		r.addCheck(condition.Check{Type: corev1.NodeNetworkUnavailable, Probe: returns(errBroken)})
+		equal(r.t, "decided", len(r.List()), 2)
+		testkit.ErrorContains(r.t, r.Set(r.List()[0]), "has a check")
+		r.check(r.Release(network))
+		r.check(r.Release(corev1.NodeNetworkUnavailable))
+
+		r.addCheck(condition.Check{Type: disk, Probe: returns(nil), HealAfter: 2})
+		equal(r.t, "undecided", len(r.List()), 0)
+		r.server.inject(nil)
+		r.check(r.stop())
+		r.wantStored(disk, no)
+	})
+}

@@ -182,3 +182,17 @@ func TestReleaseDropsAChangeThatWasNotSentAndEndsAFlushOfIt(t *testing.T) {
 		equal(r.t, "heard", r.heard.String(), "example.com/LinkDown >True\n")
 	})
 }
+
+func TestOnlyATypeThatIsGoneMakesRoom(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		for _, typ := range manyTypes(256) {
+			r.check(r.Set(condition.Condition{Type: typ, Status: no}))
+		}
+		r.run()
+		r.remove("T000")
+		r.addCheck(condition.Check{Type: "T000", Probe: awaitDeadline})
+		r.server.inject(hang)
+		r.remove("T001")
+		testkit.ErrorContains(r.t, r.Set(healthyDisk), "no room")
+	})
+}

@@ -131,6 +131,51 @@ func TestWithoutPermissionToWatchItSaysSoOnceAndRepairsAtEachHeartbeat(t *testin
 	})
 }
 
+// provoke has another writer erase a type so often that its repair is delayed by a second.
+func (r *rig) provoke(typ corev1.NodeConditionType) {
+	r.t.Helper()
+	for range 5 {
+		synctest.Sleep(2 * time.Second)
+		r.server.erase(typ)
+	}
+	r.wantStored(typ, "")
+}
+
+func TestOtherChangesOfTheNodeDoNotLengthenAConflictAndANewNodeEndsIt(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.run()
+		r.set(disk, yes)
+		r.provoke(disk)
+		for i := range 5 {
+			r.server.put(network, flip(i))
+		}
+		synctest.Sleep(time.Second)
+		r.wantStored(disk, yes)
+
+		r.server.create(ready)
+		r.wantStored(disk, yes)
+		r.check(r.Err())
+	})
+}
+
+func TestInAConflictANewStatusDoesNotTakeTheTransitionTimeOfTheOldOne(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.run()
+		r.set(disk, yes)
+		r.provoke(disk)
+		synctest.Sleep(20 * time.Second)
+		for i := range 4 {
+			r.set(disk, flip(i+1))
+		}
+		r.wantStored(disk, no) // True waits its turn
+		since := time.Now()
+		r.server.overwrite(disk, func(c *corev1.NodeCondition) { c.LastTransitionTime = longAgo })
+		synctest.Sleep(5 * time.Second)
+		r.wantStored(disk, yes)
+		equal(r.t, "transition time", r.server.stored(disk).LastTransitionTime.Unix(), since.Unix())
+	})
+}
+
 func TestFlushWaitsForARepairAndSkipsTheBackoffOfAConflict(t *testing.T) {
 	inBubble(t, condition.Options{}, func(r *rig) {
 		r.run()

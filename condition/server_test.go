@@ -23,6 +23,7 @@ const nodeName = "node-1"
 
 var (
 	errInternal  = apierrors.NewInternalError(errors.New("injected"))
+	errMissing   = apierrors.NewNotFound(corev1.Resource("nodes"), nodeName)
 	errForbidden = apierrors.NewForbidden(corev1.Resource("nodes"), nodeName, errors.New("injected"))
 )
 
@@ -132,7 +133,7 @@ func (s *server) Patch(ctx context.Context, _ string, _ types.PatchType, body []
 
 func (s *server) merge(patch []byte) (*corev1.Node, error) {
 	if s.node == nil {
-		return nil, apierrors.NewNotFound(corev1.Resource("nodes"), nodeName)
+		return nil, errMissing
 	}
 	before, err := json.Marshal(s.node)
 	if err != nil {

@@ -297,3 +297,20 @@ func TestAllConditionsTogetherStayUnder512KiB(t *testing.T) {
 		equal(r.t, "lengths", fmt.Sprint(length(100), length(101), length(102), length(103)), "4096 4096 4096 512")
 	})
 }
+
+func TestASetThatDiffersInOneFieldIsNoRepeat(t *testing.T) {
+	for want, next := range map[string]condition.Condition{
+		"True New ":                            {Type: disk, Status: yes, Reason: "New"},
+		"True  new":                            {Type: disk, Status: yes, Message: "new"},
+		"Unknown TTLExpired No report for 10s": {Type: disk, Status: yes, TTL: 10 * time.Second},
+	} {
+		inBubble(t, condition.Options{}, func(r *rig) {
+			r.run()
+			r.set(disk, yes)
+			r.put(next)
+			synctest.Sleep(time.Minute)
+			got := r.server.stored(disk)
+			equal(r.t, "stored", fmt.Sprint(got.Status, " ", got.Reason, " ", got.Message), want)
+		})
+	}
+}

@@ -209,13 +209,12 @@ func (s *state) readAt(now time.Time) time.Time {
 
 // dueAt returns when the next request should go.
 func (s *state) dueAt(now time.Time) time.Time {
-	s.compareNew(now)
+	s.compareNew(now) // the watch may have returned without an event
 	return s.schedule.dueAt(s.readAt(now))
 }
 
 // begin returns the next request. succeed or fail must follow.
 func (s *state) begin(now time.Time) request {
-	s.compareNew(now)
 	why, types := s.schedule.choose()
 	// An adopted condition must not be written over one that we have not seen yet.
 	anyAdopted := slices.ContainsFunc(types, func(p *progress) bool { return p.wanted.mode == adopted })

@@ -109,6 +109,7 @@ func TestRunAndAWaitingFlushReportWhatTheFinalFlushLost(t *testing.T) {
 		{hang, context.DeadlineExceeded, 5 * time.Second},
 		{failWith(errInternal), errInternal, 5 * time.Second},
 		{failWith(errForbidden), errForbidden, 0},
+		{failWith(errMissing), errMissing, 0},
 	} {
 		inBubble(t, condition.Options{}, func(r *rig) {
 			r.run()

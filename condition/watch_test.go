@@ -11,7 +11,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/informers"
+	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/nodekit/nodekit/condition"
@@ -199,5 +201,98 @@ func TestAnInformerThatRefusesTheHandlerEndsRunAfterAFinalFlush(t *testing.T) {
 		r.set(disk, yes)
 		testkit.ErrorContains(t, r.Run(t.Context()), "Options.Informer: ")
 		equal(t, "stored", nodes.stored(disk).Status, yes)
+	})
+}
+
+// A healthReporter lets a test speak to the handler as a nodekit.Watch does.
+type healthReporter struct {
+	condition.Informer
+	handler cache.ResourceEventHandler
+}
+
+func (h *healthReporter) AddEventHandlerWithOptions(handler cache.ResourceEventHandler, opts cache.HandlerOptions) (cache.ResourceEventHandlerRegistration, error) {
+	h.handler = handler
+	return h.Informer.AddEventHandlerWithOptions(handler, opts)
+}
+
+func (h *healthReporter) report(err error) {
+	if handler, ok := h.handler.(interface{ OnHealth(error) }); ok {
+		handler.OnHealth(err)
+	}
+	synctest.Wait()
+}
+
+func TestOnlyTheReturnOfASharedWatchBringsARetryForward(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var watch healthReporter
+		r, nodes, startInformer := onInformer(t, func(i cache.SharedIndexInformer) condition.Informer { watch.Informer = i; return &watch })
+		nodes.client.PrependReactor("patch", "nodes", func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, errInternal })
+		startInformer()
+		r.run()
+		synctest.Sleep(time.Minute)
+		equal(t, "patches when idle", nodes.patches(), 0)
+		r.set(disk, yes)
+		synctest.Sleep(5 * time.Minute)
+		before := nodes.patches()
+		for _, health := range []error{nil, errForbidden, errForbidden} {
+			watch.report(health)
+		}
+		equal(t, "patches", nodes.patches(), before)
+		equal(t, "log lines that call the watch optional", len(r.log.Containing("No permission")), 0)
+		watch.report(nil)
+		watch.report(nil)
+		equal(t, "patches once it is back", nodes.patches(), before+1)
+	})
+}
+
+func TestChangesOfTheNodeDoNotShortenTheBackoff(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.run()
+		r.server.inject(failWith(errInternal))
+		r.set(disk, yes)
+		for i := range 60 {
+			r.server.put(network, flip(i))
+			synctest.Sleep(time.Second)
+		}
+		if n := len(r.server.sent()); n > 9 {
+			r.t.Errorf("%d requests in a minute", n)
+		}
+	})
+}
+
+func TestAChangeDuringARequestThatFailsIsSeen(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.server.put(disk, no)
+		r.run()
+		r.check(r.Adopt(healthyDisk))
+		r.server.inject(hang)
+		r.set(network, yes)
+		r.server.put(disk, yes)
+		synctest.Sleep(35 * time.Second)
+		equal(r.t, "the adopted status", r.List()[0].Status, yes)
+	})
+}
+
+func TestAChangeWithoutANewVersionLeadsToARead(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.run()
+		r.set(disk, yes)
+		r.server.locked(func() { r.server.version-- }) // as when a restored etcd uses a version again
+		r.server.erase(disk)
+		r.wantStored(disk, yes)
+	})
+}
+
+func TestTheLackOfPermissionToWatchIsLoggedAgainOnlyAfterTheWatchHasWorked(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.run()
+		for _, step := range []struct {
+			err   error
+			lines int
+		}{{errInternal, 0}, {errForbidden, 1}, {errInternal, 1}, {errForbidden, 1}, {nil, 1}, {errForbidden, 2}} {
+			r.server.breakWatch(step.err)
+			synctest.Sleep(16 * time.Minute)
+			equal(r.t, "log lines", len(r.log.Containing("No permission to watch")), step.lines)
+		}
 	})
 }
