@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/nodekit/nodekit/backoff"
 	"github.com/nodekit/nodekit/condition"
 	"github.com/nodekit/nodekit/internal/testkit"
 )
@@ -316,5 +317,44 @@ func TestARefusalThatAsksForAPauseGetsIt(t *testing.T) {
 		r.set(disk, yes)
 		synctest.Sleep(20 * time.Second)
 		equal(r.t, "patches", len(r.server.sent()), 1)
+	})
+}
+
+func TestATypeWhoseHeartbeatIsRefusedStopsNoOtherHeartbeatAndLosesNoChange(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.set(disk, yes)
+		r.set(network, yes)
+		r.run()
+		r.server.admit(deny(errDenied, disk))
+		synctest.Sleep(time.Hour)
+		equal(r.t, "the other's heartbeat is recent", time.Since(r.server.stored(network).LastHeartbeatTime.Time) < 7*time.Minute, true)
+		testkit.ErrorContains(r.t, r.Err(), "does not store DiskFailing: ")
+		r.check(r.stop())
+	})
+}
+
+func TestWhenAdmissionIsLiftedAllRefusedTypesReturnWithinOneBackoff(t *testing.T) {
+	inBubble(t, condition.Options{Retry: backoff.Policy{Initial: time.Hour, Jitter: backoff.NoJitter}}, func(r *rig) {
+		r.server.admit(deny(errDenied, disk, network))
+		r.set(disk, yes)
+		r.set(network, yes)
+		r.run()
+		r.server.admit(nil)
+		synctest.Sleep(time.Hour)
+		r.check(r.Err())
+		equal(r.t, "conditions", len(r.server.conditions()), 1+2)
+	})
+}
+
+func TestTheFinalFlushSearchesEvenAfterAnOutage(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.run()
+		r.server.inject(failWith(errForbidden))
+		r.set(disk, yes)
+		r.set(network, yes)
+		r.server.inject(nil)
+		r.server.admit(deny(errDenied, disk))
+		testkit.ErrorContains(r.t, r.stop(), "does not store DiskFailing: ")
+		r.wantStored(network, yes)
 	})
 }

@@ -137,6 +137,7 @@ func TestTheFinalFlushRemovesATypeThatHasComeBack(t *testing.T) {
 func TestTheOldestRemovedTypeMakesRoom(t *testing.T) {
 	inBubble(t, condition.Options{}, func(r *rig) {
 		r.run()
+		r.set("T8", yes) // the oldest type, but not the oldest removal
 		for i := range 256 {
 			r.remove(corev1.NodeConditionType(fmt.Sprint("T", (i+7)%256)))
 			synctest.Sleep(time.Second)

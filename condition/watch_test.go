@@ -296,3 +296,18 @@ func TestTheLackOfPermissionToWatchIsLoggedAgainOnlyAfterTheWatchHasWorked(t *te
 		}
 	})
 }
+
+func TestASuccessAfterAFailureTriesTheWatchEvenWithinThatMinute(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.server.breakWatch(errForbidden)
+		r.run()
+		synctest.Sleep(time.Hour)
+		r.set(disk, yes)
+		r.server.inject(failWith(errInternal))
+		r.set(disk, no)
+		r.server.inject(nil)
+		r.server.breakWatch(nil)
+		synctest.Sleep(time.Second)
+		equal(r.t, "watching", r.metric("watching"), 1)
+	})
+}
