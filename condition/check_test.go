@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nodekit/nodekit/clock"
 	"github.com/nodekit/nodekit/clock/clocktest"
 	"github.com/nodekit/nodekit/condition"
 	"github.com/nodekit/nodekit/internal/testkit"
@@ -70,7 +71,7 @@ func TestEachResultOfAProbeHasItsStatusReasonAndMetric(t *testing.T) {
 		{condition.Check{Probe: returns(fmt.Errorf("sda: %w", condition.ErrUnknown))}, "Unknown CheckInconclusive sda: the check could not tell", "inconclusive", 0},
 		{condition.Check{Probe: awaitDeadline}, "Unknown CheckTimedOut The probe took more than 10s", "timed_out", 10},
 		{condition.Check{Probe: awaitDeadline, Timeout: time.Second}, "Unknown CheckTimedOut The probe took more than 1s", "timed_out", 1},
-		{condition.Check{Probe: func(context.Context) error { time.Sleep(3 * time.Second); return nil }}, "False CheckPassed ", "passed", 3},
+		{condition.Check{Probe: func(ctx context.Context) error { return clock.Sleep(ctx, clock.Real{}, 3*time.Second) }}, "False CheckPassed ", "passed", 3},
 		{condition.Check{Probe: func(context.Context) error { panic("oops") }}, "Unknown CheckPanicked panic: oops", "panicked", 0},
 		{condition.Check{Probe: func(context.Context) error { runtime.Goexit(); return nil }}, "Unknown CheckPanicked panic: runtime.Goexit was called", "panicked", 0},
 	} {
@@ -302,12 +303,12 @@ func TestChecksThatStartTogetherSpreadOutAndKeepTheirPeriod(t *testing.T) {
 }
 
 func TestEachStepOfAFakeClockByThePeriodOrMoreIsOneCall(t *testing.T) {
-	clock := clocktest.NewFake(time.Now())
-	inBubble(t, condition.Options{Clock: clock}, func(r *rig) {
+	clk := clocktest.NewFake(time.Now())
+	inBubble(t, condition.Options{Clock: clk}, func(r *rig) {
 		r.run()
 		r.addCheck(condition.Check{Type: disk, Probe: returns(nil)})
 		for i, step := range []time.Duration{every, every, every, 100 * every, every} {
-			clock.Step(step)
+			clk.Step(step)
 			synctest.Wait()
 			equal(r.t, "calls", r.metric("check_results_total", "passed"), float64(i+2))
 		}

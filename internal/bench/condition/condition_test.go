@@ -62,7 +62,7 @@ func report(typ corev1.NodeConditionType, status corev1.ConditionStatus) conditi
 // running returns a Manager that has stored these types.
 func running(b *testing.B, types []corev1.NodeConditionType) *condition.Manager {
 	b.Helper()
-	client := fake.NewClientset(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node"}})
+	client := fake.NewClientset(&corev1.Node{Name: "node"})
 	m, err := condition.New(client.CoreV1().Nodes(), "node", condition.Options{})
 	check(b, err)
 	for _, typ := range types {

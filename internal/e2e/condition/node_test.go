@@ -60,7 +60,7 @@ func newNode(tb testing.TB) node {
 
 func (n node) create(conditions ...corev1.NodeCondition) {
 	n.tb.Helper()
-	object := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.name}, Status: corev1.NodeStatus{Conditions: conditions}}
+	object := &corev1.Node{Name: n.name, Status: corev1.NodeStatus{Conditions: conditions}}
 	_, err := cluster.Client.CoreV1().Nodes().Create(n.tb.Context(), object, metav1.CreateOptions{})
 	testbed.Check(n.tb, err)
 }
