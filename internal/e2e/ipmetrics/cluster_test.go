@@ -26,7 +26,7 @@ func clientFor(t *testing.T, resources ...string) ipmetrics.Client {
 
 func createNode(t *testing.T, cidrs ...string) *corev1.Node {
 	t.Helper()
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: testbed.Name("node")}, Spec: corev1.NodeSpec{PodCIDRs: cidrs}}
+	node := &corev1.Node{Name: testbed.Name("node"), Spec: corev1.NodeSpec{PodCIDRs: cidrs}}
 	node, err := cluster.Client.CoreV1().Nodes().Create(t.Context(), node, metav1.CreateOptions{})
 	testbed.Check(t, err)
 	return node
@@ -37,8 +37,8 @@ func runPod(t *testing.T, node string, phase corev1.PodPhase, addrs []netip.Addr
 	t.Helper()
 	pods := cluster.Client.CoreV1().Pods(cluster.Namespace(t))
 	pod, err := pods.Create(t.Context(), &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: "pod"},
-		Spec:       corev1.PodSpec{NodeName: node, Containers: []corev1.Container{{Name: "app", Image: "app"}}},
+		Name: "pod",
+		Spec: corev1.PodSpec{NodeName: node, Containers: []corev1.Container{{Name: "app", Image: "app"}}},
 	}, metav1.CreateOptions{})
 	testbed.Check(t, err)
 	pod.Status.Phase, pod.Status.PodIP = phase, addrs[0].String()

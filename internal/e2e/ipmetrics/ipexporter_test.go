@@ -57,7 +57,7 @@ func (e exporter) await(t *testing.T, text string, present bool) {
 func followsNetworks(t *testing.T, binary string) {
 	t.Helper()
 	h := host(t.TempDir())
-	pods := h.configure(t, "pods", `"ranges": [[{"subnet": "10.244.0.0/24"}], [{"subnet": "fd00::/64"}]]`)
+	pods := h.configure(t, `"ranges": [[{"subnet": "10.244.0.0/24"}], [{"subnet": "fd00::/64"}]]`)
 	add(t, pods, "a", "eth0")
 	e := startExporter(t, binary, h)
 	e.await(t, `nodekit_ip_addresses_free{family="ipv4",network="pods"} 252`, true)
@@ -91,7 +91,7 @@ func readsTheNode(t *testing.T, binary string) {
 func survivesAStall(t *testing.T, binary string) {
 	t.Helper()
 	h := host(t.TempDir())
-	pods := h.configure(t, "pods", `"subnet": "10.244.0.0/30"`)
+	pods := h.configure(t, `"subnet": "10.244.0.0/30"`)
 	add(t, pods, "first", "eth0")
 	e := startExporter(t, binary, h)
 	e.await(t, "nodekit_ip_healthy 1", true)

@@ -37,11 +37,11 @@ func (h host) serve(t *testing.T, name, ranges string) *testbed.Network {
 	return testbed.NetworkFrom(t, filepath.Join(dataDir, name), []byte(pluginConf(name, dataDir, ranges)))
 }
 
-// configure is serve for a network that is also in the host's configuration.
-func (h host) configure(t *testing.T, name, ranges string) *testbed.Network {
+// configure is serve for the network "pods", which is also in the host's configuration.
+func (h host) configure(t *testing.T, ranges string) *testbed.Network {
 	t.Helper()
-	h.write(t, "/etc/cni/net.d/"+name+".conf", pluginConf(name, "", ranges))
-	return h.serve(t, name, ranges)
+	h.write(t, "/etc/cni/net.d/pods.conf", pluginConf("pods", "", ranges))
+	return h.serve(t, "pods", ranges)
 }
 
 func (h host) start(t *testing.T, opts ipmetrics.Options) *ipmetrics.Set {
@@ -95,7 +95,7 @@ func TestTheConfigurationsCapacityIsWhatThePluginGives(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			h, clock := host(t.TempDir()), clocktest.NewFake(time.Now())
-			network := h.configure(t, "pods", test.ranges)
+			network := h.configure(t, test.ranges)
 			figures := nth{h.start(t, ipmetrics.Options{Clock: clock}), 0}
 			exhaust(t, network, figures, test.pods)
 			await(t, figures, func(s ipmetrics.Snapshot) bool {
@@ -135,7 +135,7 @@ func TestAFileOfAnOldCIDRHidesNothing(t *testing.T) {
 
 func TestALostFolderMakesFreeUnknownAndThenDuplicates(t *testing.T) {
 	h, node := host(t.TempDir()), createNode(t).Name
-	network := h.configure(t, "pods", `"subnet": "10.7.0.0/24"`)
+	network := h.configure(t, `"subnet": "10.7.0.0/24"`)
 	set := h.start(t, ipmetrics.Options{Client: clientFor(t, "nodes", "pods"), NodeName: node, DetectLeaks: true})
 	startPods := func(generation string) {
 		for i := range 3 {
@@ -152,7 +152,7 @@ func TestALostFolderMakesFreeUnknownAndThenDuplicates(t *testing.T) {
 
 func TestASecondaryNetworksLeakIsFoundFromTheAnnotation(t *testing.T) {
 	h, node, clock := host(t.TempDir()), createNode(t).Name, clocktest.NewFake(time.Now())
-	primary, storage := h.configure(t, "pods", `"subnet": "10.7.0.0/24"`), h.serve(t, "storage", `"subnet": "192.168.0.0/29"`)
+	primary, storage := h.configure(t, `"subnet": "10.7.0.0/24"`), h.serve(t, "storage", `"subnet": "192.168.0.0/29"`)
 	held, leaked := add(t, storage, "a", "net1"), add(t, storage, "gone", "net1")
 	pod := runPod(t, node, corev1.PodRunning, add(t, primary, "a", "eth0"))
 	pod.Annotations = map[string]string{"k8s.v1.cni.cncf.io/network-status": fmt.Sprintf(`[{"name": "infra/storage", "interface": "net1", "ips": ["%v"]}]`, held[0])}
