@@ -108,9 +108,10 @@ func statusesAfter(t *testing.T, check condition.Check, had corev1.ConditionStat
 		if had != "" {
 			r.server.put(check.Type, had)
 		}
-		calls := 0
+		calls, called := 0, make(chan struct{}, 1)
 		check.Probe = func(context.Context) error {
 			calls++
+			called <- struct{}{}
 			return map[byte]error{'f': errBroken, 'u': condition.ErrUnknown}[script[calls-1]]
 		}
 		r.addCheck(check)
@@ -118,10 +119,8 @@ func statusesAfter(t *testing.T, check condition.Check, had corev1.ConditionStat
 		r.server.breakWatch(errForbidden)
 		r.server.inject(r.server.slow(time.Millisecond))
 		r.run()
-		for i := range script {
-			if i > 0 {
-				synctest.Sleep(every - 10*time.Millisecond)
-			}
+		for range script {
+			<-called
 			synctest.Sleep(10 * time.Millisecond)
 			statuses += string(r.server.stored(check.Type).Status + "-")[:1]
 		}

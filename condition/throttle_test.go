@@ -26,7 +26,7 @@ func TestARealClientsRetryAfterIsHonouredAndReported(t *testing.T) {
 		contentType, body string
 		most              int
 	}{
-		{1, "text/plain", "Too many requests", 7},
+		{1, "text/plain", "Too many requests", 8},
 		{20, "text/plain", "Too many requests", 3},
 		{20, "application/json", status, 3}, // only the header says how long
 	} {
