@@ -22,6 +22,7 @@ func DeploymentPod(containers int) *corev1.Pod {
 		fields := metav1.NewFieldsV1(`{"f:` + strings.Repeat("x", size) + `":{}}`)
 		pod.ManagedFields = append(pod.ManagedFields, metav1.ManagedFieldsEntry{Manager: manager, Operation: "Update", FieldsV1: fields})
 	}
+	pod.Spec.ServiceAccountName = "default"
 	pod.Spec.Volumes = []corev1.Volume{{Name: "kube-api-access-x7k2p", Projected: &corev1.ProjectedVolumeSource{
 		Sources: []corev1.VolumeProjection{{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{Path: "token"}}},
 	}}}
@@ -40,13 +41,14 @@ func DeploymentPod(containers int) *corev1.Pod {
 
 func addContainer(pod *corev1.Pod, name string) {
 	const image = "img.test/shop/checkout:2.14.1"
+	port := 8080 + int32(len(pod.Spec.Containers))
 	resources := Memory("256Mi", "512Mi")
 	pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{
 		Name: name, Image: image, Resources: *resources,
-		Ports:          []corev1.ContainerPort{{Name: "http", ContainerPort: 8080, Protocol: "TCP"}},
+		Ports:          []corev1.ContainerPort{{ContainerPort: port, Protocol: "TCP"}},
 		Env:            []corev1.EnvVar{{Name: "LOG_LEVEL", Value: "info"}, {Name: "REGION", Value: "north"}, {Name: "POOL_SIZE", Value: "20"}},
 		VolumeMounts:   []corev1.VolumeMount{{Name: "kube-api-access-x7k2p", MountPath: "/var/run/secrets/kubernetes.io/serviceaccount"}},
-		ReadinessProbe: &corev1.Probe{HTTPGet: &corev1.HTTPGetAction{Path: "/ready", Port: intstr.FromString("http")}},
+		ReadinessProbe: &corev1.Probe{HTTPGet: &corev1.HTTPGetAction{Path: "/ready", Port: intstr.FromInt32(port)}},
 	})
 	pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, corev1.ContainerStatus{
 		Name: name, Image: image, ImageID: "sha256:" + strings.Repeat("b7", 32), ContainerID: "containerd://" + strings.Repeat("e1", 32),

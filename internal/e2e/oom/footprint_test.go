@@ -15,37 +15,43 @@ import (
 	"github.com/nodekit/nodekit/internal/oomcase"
 )
 
-// One operation is a new process that follows all pods until it has synced. Run it with
+// One operation is a new process that follows all pods until it has synced. The
+// rows with no pods show what the programs cost before they hold any. Run it with
 //
 //	hack/e2e.sh -run '^$' -bench OOMSync -benchtime 3x ./oom
 func BenchmarkOOMSync(b *testing.B) {
-	const pods = 5000
 	dir := b.TempDir()
 	if out, err := exec.CommandContext(b.Context(), "go", "build", "-o", dir, "./footprint/...").CombinedOutput(); err != nil {
 		b.Fatalf("%v: %s", err, out)
 	}
-	createDeploymentPods(b, pods)
 	kubeconfig := testbed.Kubeconfig(b, cluster.Config)
-	for _, impl := range []string{"nodekit", "informer"} {
-		b.Run(fmt.Sprintf("pods=%d/impl=%s", pods, impl), func(b *testing.B) {
-			var peaks int
-			var cpu time.Duration
-			for b.Loop() {
-				cmd := exec.CommandContext(b.Context(), filepath.Join(dir, impl), kubeconfig)
-				out, err := cmd.CombinedOutput()
-				if err != nil {
-					b.Fatalf("%v: %s", err, out)
-				}
-				var kilobytes int
-				_, peak, _ := strings.Cut(string(out), "VmHWM:")
-				_, err = fmt.Sscan(peak, &kilobytes)
-				testbed.Check(b, err)
-				peaks, cpu = peaks+kilobytes<<10, cpu+cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime()
-			}
-			b.ReportMetric(float64(peaks)/float64(b.N), "peak-RSS-B/op")
-			b.ReportMetric(float64(cpu)/float64(b.N), "cpu-ns/op")
-		})
+	for _, pods := range []int{0, 5000} {
+		createDeploymentPods(b, pods)
+		for _, impl := range []string{"nodekit", "informer"} {
+			b.Run(fmt.Sprintf("pods=%d/impl=%s", pods, impl), func(b *testing.B) { measureSync(b, filepath.Join(dir, impl), kubeconfig) })
+		}
 	}
+}
+
+func measureSync(b *testing.B, program, kubeconfig string) {
+	b.Helper()
+	var peaks int
+	var cpu time.Duration
+	for b.Loop() {
+		cmd := exec.CommandContext(b.Context(), program, kubeconfig)
+		out, err := cmd.CombinedOutput()
+		if err != nil {
+			b.Fatalf("%v: %s", err, out)
+		}
+		var kilobytes int
+		_, peak, _ := strings.Cut(string(out), "VmHWM:")
+		_, err = fmt.Sscan(peak, &kilobytes)
+		testbed.Check(b, err)
+		peaks += kilobytes << 10
+		cpu += cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
+	}
+	b.ReportMetric(float64(peaks)/float64(b.N), "peak-RSS-B/op")
+	b.ReportMetric(float64(cpu)/float64(b.N), "cpu-ns/op")
 }
 
 // createDeploymentPods stores running pods of two containers each.
