@@ -61,7 +61,7 @@ func TestAMissedChangeIsAFailureUntilAWatchDelivers(t *testing.T) {
 		"update":        page("99", "", pod("a", "50")),
 		"addition":      page("99", "", pod("a", "1"), pod("b", "50")),
 		"deletion":      page("99", ""),
-		"restore":       page("5", "", pod("a", "1")),
+		"restore":       page("5", "", pod("a", "0")),
 		"first of many": page("99", "more", pod("a", "50")),
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -80,6 +80,18 @@ func TestAMissedChangeIsAFailureUntilAWatchDelivers(t *testing.T) {
 			})
 		})
 	}
+}
+
+// The fake clientset looks like this too, if a test gives its objects versions.
+func TestASilentServerThatIsBehindUsButHasTheSameObjectsIsNoFailure(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, _ := watching(t, pod("a", "1"))
+		s.awaitSilence(t, listPage)
+		s.serve(page("5", "", pod("a", "1")))
+		s.serve(page("5", "", pod("a", "1")))
+		s.open()
+		s.expect(t, listPage, "update a 1>1 initial=false", "listed", "WATCH from=5", well)
+	})
 }
 
 func TestWithNoStreamsOrBookmarksACleanProbeEndsTheFailure(t *testing.T) {

@@ -281,6 +281,8 @@ func (f *follower[T, V]) probeSilence(ctx context.Context, w *watcher[T]) (event
 		f.blind = true
 		f.report(ErrBlind)
 		return event[T]{}, errOutdated
+	case found.rewritten: // nothing is missed yet, but this watch would miss the next change
+		return event[T]{}, errOutdated
 	}
 	f.blind = false
 	f.report(nil)

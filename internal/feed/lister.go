@@ -74,7 +74,7 @@ type comparison struct {
 	gone []types.NamespacedName
 }
 
-func (c comparison) differs() bool { return c.rewritten || c.changed || len(c.gone) > 0 }
+func (c comparison) differs() bool { return c.changed || len(c.gone) > 0 }
 
 // probe compares the server's state with the store, which has seen everything up to
 // the resource version ours. It changes nothing.
