@@ -4,6 +4,7 @@
 # seconds for each fault, so it is run on demand and not in CI.
 #
 # Usage: hack/mutate.sh PACKAGE [FILE...]    as in: hack/mutate.sh backoff policy.go streak.go
+# TESTS is the import path of the package whose tests run, if that is not PACKAGE.
 # WORKERS (default 1) test runs go on at once. One that exceeds TIMEOUT (default 60s)
 # has caught a fault that hangs; raise it if the tests can take that long by themselves.
 set -euo pipefail
@@ -13,7 +14,7 @@ set -euo pipefail
 # And it would count a fault that does not compile as caught.
 if [[ ${0##*/} == go ]]; then
 	[[ $1 == test ]] || exec "$MUTATE_GO" "$@"
-	output=$("$MUTATE_GO" test -count=1 -vet=off -failfast -timeout="${TIMEOUT:-60s}" "$MUTATE_PACKAGE" 2>&1) && status=0 || status=1
+	output=$("$MUTATE_GO" test -count=1 -vet=off -failfast -timeout="${TIMEOUT:-60s}" "${TESTS:-$MUTATE_PACKAGE}" 2>&1) && status=0 || status=1
 	if [[ " $* " =~ \ -coverprofile\ (.*)\ [^\ ]+\ $ ]]; then # the first run, with no fault
 		cp "$MUTATE_WORK/all-covered" "${BASH_REMATCH[1]}"
 		echo "$output"

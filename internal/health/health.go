@@ -15,7 +15,7 @@ var (
 )
 
 var (
-	errSecondRun = errors.New("Run was called twice")
+	errSecondRun = errors.New("already started: Run was called twice")
 	errReplaced  = errors.New("Options.Registerer: a newer part of the same name has taken over the metrics")
 )
 
