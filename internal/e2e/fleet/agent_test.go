@@ -78,7 +78,7 @@ func (a agent) measureReturn(t *testing.T) {
 	t.Helper()
 	accept := a.proxy.Refuse(t)
 	marker, err := cluster.Client.CoreV1().Namespaces().Create(t.Context(),
-		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: testbed.Name("marker")}}, metav1.CreateOptions{})
+		&corev1.Namespace{Name: testbed.Name("marker")}, metav1.CreateOptions{})
 	testbed.Check(t, err)
 	a.proxy.Inject(expireBefore(marker.ResourceVersion))
 	before := len(a.proxy.Requests())

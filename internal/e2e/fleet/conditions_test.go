@@ -33,9 +33,9 @@ type conditions struct {
 
 func createNode(ctx context.Context, name string, podCIDRs ...string) error {
 	_, err := cluster.Client.CoreV1().Nodes().Create(ctx, &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: name},
-		Spec:       corev1.NodeSpec{PodCIDRs: podCIDRs},
-		Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{kubeletReady}},
+		Name:   name,
+		Spec:   corev1.NodeSpec{PodCIDRs: podCIDRs},
+		Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{kubeletReady}},
 	}, metav1.CreateOptions{})
 	return err
 }

@@ -43,8 +43,8 @@ func TestAllComponentsRunInAManagerAndOnlyTheControllerNeedsTheLease(t *testing.
 	n.startPod()
 	leases := cluster.Client.CoordinationV1().Leases(n.namespace)
 	_, err := leases.Create(t.Context(), &coordinationv1.Lease{
-		ObjectMeta: metav1.ObjectMeta{Name: "leader"},
-		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("another"), LeaseDurationSeconds: new(int32(3600))},
+		Name: "leader",
+		Spec: coordinationv1.LeaseSpec{HolderIdentity: new("another"), LeaseDurationSeconds: new(int32(3600))},
 	}, metav1.CreateOptions{})
 	testbed.Check(t, err)
 

@@ -36,7 +36,7 @@ func newNode(t *testing.T) *node {
 	n := &node{T: t, name: testbed.Name("node"), namespace: cluster.Namespace(t), root: t.TempDir()}
 	n.network = testbed.NewPodNetwork(t, n.root, networkName, podRange)
 	_, err := cluster.Client.CoreV1().Nodes().Create(t.Context(), &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: n.name}, Spec: corev1.NodeSpec{PodCIDRs: []string{podRange}},
+		Name: n.name, Spec: corev1.NodeSpec{PodCIDRs: []string{podRange}},
 	}, metav1.CreateOptions{})
 	testbed.Check(t, err)
 	return n
@@ -58,7 +58,7 @@ func (n *node) startPod() bool {
 func (n *node) createPod(name string, addr netip.Addr) *corev1.Pod {
 	n.Helper()
 	pod, err := cluster.Client.CoreV1().Pods(n.namespace).Create(n.Context(), &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Name: name,
 		Spec: corev1.PodSpec{NodeName: n.name, Containers: []corev1.Container{{
 			Name: "app", Image: "app", Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("64Mi")}},
 		}}},

@@ -24,7 +24,7 @@ func Name(prefix string) string { return prefix + "-" + rand.String(8) }
 // Namespace creates a new namespace and returns its name.
 func (c *Cluster) Namespace(tb testing.TB) string {
 	tb.Helper()
-	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Name("test")}}
+	namespace := &corev1.Namespace{Name: Name("test")}
 	_, err := c.Client.CoreV1().Namespaces().Create(tb.Context(), namespace, metav1.CreateOptions{})
 	Check(tb, err)
 	return namespace.Name

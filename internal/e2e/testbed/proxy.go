@@ -56,7 +56,7 @@ func NewProxy(tb testing.TB, config *rest.Config) *Proxy {
 	p.serve(tb, "127.0.0.1:0")
 	tb.Cleanup(p.close)
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: p.server.Certificate().Raw})
-	p.Config = &rest.Config{Host: p.server.URL, QPS: config.QPS, TLSClientConfig: rest.TLSClientConfig{CAData: ca}}
+	p.Config = &rest.Config{Host: p.server.URL, QPS: config.QPS, CAData: ca}
 	return p
 }
 
