@@ -290,6 +290,38 @@ func TestBehindASilentGatewayListsKeepTheHandlerGoingAndErrSaysWhy(t *testing.T)
 	})
 }
 
+func TestOnAServerThatCannotStreamAFailureLastsUntilATrialWatchDelivers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := streaming(t, true)
+		s.fail(apierrors.NewBadRequest("no"))
+		relist := func(want error) {
+			t.Helper()
+			s.serve(page("10", "", pod("a", "1")))
+			s.open()
+			s.take()
+			s.expectErr(t, want)
+		}
+		relist(nil)
+		s.awaitSilence(t, listPage)
+		s.serve(page("20", "", pod("a", "15")))
+		relist(ErrBlind)
+
+		s.awaitSilence(t, "WATCH from=")
+		s.open()
+		relist(ErrBlind)
+		s.awaitSilence(t, "WATCH from=")
+		s.fail(broken())
+		relist(ErrBlind)
+		s.awaitSilence(t, "WATCH from=")
+		trial := s.open()
+		trial.Add(pod("a", "1"))
+		relist(nil)
+		if !trial.IsStopped() {
+			t.Error("the trial watch is still open")
+		}
+	})
+}
+
 func TestWithoutAListSilenceIsTestedByANewWatch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := streaming(t, false)

@@ -21,8 +21,6 @@ const (
 	// minSilence and a random part of silenceSpread.
 	minSilence    = 90 * time.Second
 	silenceSpread = 30 * time.Second
-	// replyTimeout is how long we wait for an event that the server owes us.
-	replyTimeout = 20 * time.Second
 	// replayTime lets a watch begin to deliver what an outage held up, before a probe
 	// calls that missed.
 	replayTime = 5 * time.Second
@@ -268,6 +266,10 @@ func (f *follower[T, V]) postponeProbe() {
 func (f *follower[T, V]) probeSilence(ctx context.Context, w *watcher[T]) (event[T], error) {
 	if f.source.List == nil || f.blind && f.streams {
 		return event[T]{}, errOutdated // a new watch that begins with the objects is the best test
+	}
+	if f.blind && f.source.isReal() && len(f.store.items) > 0 {
+		f.blind = !watchesDeliver(ctx, f.source)
+		return event[T]{}, errOutdated
 	}
 	found, failure := f.lister.probe(ctx, f.version, untilADifference)
 	if e, err := w.poll(); !errors.Is(err, errSilent) || ctx.Err() != nil {

@@ -15,8 +15,12 @@ import (
 	"github.com/nodekit/nodekit/clock"
 )
 
-// minLifetime is half the longest time that we ask the server to keep a watch.
-const minLifetime = 5 * time.Minute
+const (
+	// minLifetime is half the longest time that we ask the server to keep a watch.
+	minLifetime = 5 * time.Minute
+	// replyTimeout is how long we wait for an event that the server owes us.
+	replyTimeout = 20 * time.Second
+)
 
 var (
 	errNoConnection = errors.New("the connection was dropped or timed out")
@@ -127,4 +131,16 @@ func (w *watcher[T]) decode(raw watch.Event, open bool) (event[T], error) {
 		return event[T]{}, fmt.Errorf("watch: %w", err)
 	}
 	return event[T]{raw.Type, obj}, nil
+}
+
+// watchesDeliver tries a watch that names no version, and so begins with the objects
+// that exist. It reports whether one of them came.
+func watchesDeliver[T Object](ctx context.Context, source *Source[T]) bool {
+	w, err := openWatch(ctx, source, source.options())
+	if err != nil {
+		return false
+	}
+	defer w.close()
+	_, err = w.next(ctx, w.openedAt.Add(replyTimeout), nil)
+	return err == nil
 }

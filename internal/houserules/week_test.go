@@ -22,6 +22,7 @@ import (
 	"github.com/nodekit/nodekit/clock/clocktest"
 	"github.com/nodekit/nodekit/condition"
 	"github.com/nodekit/nodekit/internal/oomcase"
+	"github.com/nodekit/nodekit/internal/testkit"
 	"github.com/nodekit/nodekit/ipmetrics"
 	"github.com/nodekit/nodekit/oom"
 	"github.com/nodekit/nodekit/workqueuectl"
@@ -43,14 +44,15 @@ func TestAWeekOfChurnGrowsNoComponent(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	synctest.Test(t, func(t *testing.T) {
 		n := startNode(t)
-		var heap, goroutines int
+		var heap int64
+		var goroutines int
 		for pod := range 7 * podsADay {
 			if pod == settled*podsADay {
-				heap, goroutines = liveHeap(), runtime.NumGoroutine()
+				heap, goroutines = testkit.LiveHeap(), runtime.NumGoroutine()
 			}
 			n.liveAndDie(pod, 24*time.Hour/podsADay)
 		}
-		if grown, more := liveHeap()-heap, runtime.NumGoroutine()-goroutines; grown > 20_000 || more > 0 {
+		if grown, more := testkit.LiveHeap()-heap, runtime.NumGoroutine()-goroutines; grown > 20_000 || more > 0 {
 			t.Errorf("in four days the heap grew by %d bytes, and the goroutines by %d", grown, more)
 		}
 		if allocated := n.addresses.Snapshot().IPv4.Allocations; n.handled != 7*podsADay || allocated != 7*podsADay {
@@ -123,12 +125,4 @@ func (n *node) check(err error) {
 	if err != nil {
 		n.Fatal(err)
 	}
-}
-
-func liveHeap() int {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.GC() // the first only retires what is in pools
-	runtime.ReadMemStats(&stats)
-	return int(stats.HeapAlloc)
 }

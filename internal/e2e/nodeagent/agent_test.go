@@ -2,6 +2,7 @@ package nodeagent_test
 
 import (
 	"fmt"
+	"maps"
 	"net"
 	"net/http"
 	"os"
@@ -149,9 +150,15 @@ func (d deployment) explainsReadiness(t *testing.T) {
 	t.Parallel()
 	n, proxy := newNode(t), testbed.NewProxy(t, d.account)
 	_, address := d.start(n, proxy.Config)
-	watches := slices.DeleteFunc(proxy.Requests(), func(r testbed.Request) bool { return !r.URL.Query().Has("watch") })
-	if len(watches) != 2 {
-		t.Errorf("it has opened %v, want two watches", watches)
+	watches := map[string]int{}
+	for _, r := range proxy.Requests() {
+		if query := r.URL.Query(); query.Has("watch") {
+			watches[fmt.Sprint(r.URL.Path, ", streaming: ", query.Has("sendInitialEvents"))]++
+		}
+	}
+	// A server that refuses to stream gets a plain watch next.
+	if watches["/api/v1/nodes, streaming: true"] != 1 || watches["/api/v1/pods, streaming: true"] != 1 || slices.Max(slices.Collect(maps.Values(watches))) > 1 {
+		t.Errorf("it has opened %v, want one watch of the Node and one of the pods", watches)
 	}
 	proxy.Inject(testbed.Answer(http.StatusServiceUnavailable))
 	proxy.Cut()
