@@ -358,3 +358,30 @@ func TestAWatchThatIsOptionalAndForbiddenIsTriedRarelyOrOnRequest(t *testing.T) 
 		testkit.Check(t, s.feed.Err())
 	})
 }
+
+func TestAfterALongOutageTheWatchGetsTimeToCatchUpBeforeAProbe(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, watcher := watching(t)
+		watcher.Stop()
+		for range 20 {
+			s.fail(broken())
+		}
+		s.serve(page("99", "", pod("a", "50")))
+		s.open()
+		s.take()
+		synctest.Sleep(replayTime - time.Nanosecond)
+		s.expect(t)
+		synctest.Sleep(time.Nanosecond)
+		s.expect(t, listPage)
+	})
+}
+
+func TestWithoutAListAWatchOwesNothingUntilThereIsAnObject(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := streaming(t, false)
+		s.fail(apierrors.NewBadRequest("no"))
+		s.open()
+		synctest.Sleep(replyTimeout)
+		s.expect(t, "WATCH from=", well)
+	})
+}

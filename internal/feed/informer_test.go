@@ -3,6 +3,7 @@ package feed
 import (
 	"context"
 	"errors"
+	"slices"
 	"testing"
 	"testing/synctest"
 
@@ -85,5 +86,20 @@ func TestATombstoneIsADeletionWithNoFinalState(t *testing.T) {
 	s.OnDelete(cache.DeletedFinalStateUnknown{Key: "ns/a"})
 	if len(finals) != 1 || finals[0] != nil {
 		t.Errorf("got %v, want one nil", finals)
+	}
+}
+
+func TestASharedWatchIsNotWellForTheHandlerBeforeItsListIsDelivered(t *testing.T) {
+	var heard []error
+	s := subscriber[*corev1.Pod, int]{
+		store:  newStore(&Source[*corev1.Pod]{}, Handler[*corev1.Pod, int]{}),
+		report: func(err error) { heard = append(heard, err) },
+	}
+	s.OnHealth(nil)
+	s.OnHealth(ErrBlind)
+	s.endList()
+	s.OnHealth(nil)
+	if want := []error{ErrBlind, ErrBlind, nil}; !slices.Equal(heard, want) {
+		t.Errorf("heard %v, want %v", heard, want)
 	}
 }
