@@ -40,6 +40,7 @@ func agent(s *stage) {
 	worker.killSingly()
 	worker.fire("")
 	worker.awaitDone()
+	time.Sleep(processTime - settleTime)
 	s.checkpoint("the overlay, and a killed child process")
 
 	s.start("looping", onPodNetwork(app(killed(5, idle))))

@@ -45,7 +45,7 @@ func oddName(s *stage) {
 	target.shrink()
 	target.fire("")
 	target.awaitDone()
-	time.Sleep(2 * settleTime)
+	time.Sleep(processTime)
 }
 
 // forgedLines has no kill: user space writes the kernel's words about a running container.
@@ -112,5 +112,5 @@ func noisyLog(s *stage) {
 		time.Sleep(time.Millisecond)
 	}
 	target.awaitDone()
-	time.Sleep(2 * settleTime)
+	time.Sleep(processTime)
 }

@@ -26,6 +26,8 @@ const (
 	patience = 5 * time.Minute
 	// settleTime is what the programs under test get to report what has just happened.
 	settleTime = 10 * time.Second
+	// processTime is the same for a killed process, whose record waits to see if its container dies.
+	processTime = 30*time.Second + settleTime
 )
 
 // A scenario runs in a namespace that has its name.
