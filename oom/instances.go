@@ -17,6 +17,7 @@ type instance struct {
 
 	ended      bool
 	byForce    bool      // see endedByForce
+	neverRan   bool      // it failed to start
 	finishedAt time.Time // in whole seconds; zero if the status did not say
 
 	end               endReport
@@ -65,7 +66,7 @@ func (in *instances) update(pod *corev1.Pod, before lookup, now time.Time) {
 			}
 			if inst := in.show(status.Name, end.ContainerID); !inst.ended {
 				inst.ended, inst.byForce, inst.finishedAt = true, endedByForce(end), firstKnown(end.FinishedAt.Time)
-				inst.memory = memoryAtEnd(pod, status, end, before)
+				inst.neverRan, inst.memory = failedToStart(end), memoryAtEnd(pod, status, end, before)
 			}
 		}
 		if status.ContainerID != "" {
@@ -114,6 +115,9 @@ const endMargin = 2 * time.Second
 // diedOf reports whether a kill at that time ended the instance. The exit code is not
 // enough, since a container that ignores SIGTERM ends with 137 too.
 func (inst *instance) diedOf(killedAt time.Time, victimBytes int64) bool {
+	if inst.neverRan {
+		return true // it outlived nothing, however long the runtime took to give up
+	}
 	// A large process takes a while to exit. We allow a second for each 4 GiB.
 	margin := endMargin + time.Duration(victimBytes>>32)*time.Second
 	return inst.ended && inst.byForce && !inst.finishedAt.After(killedAt.Add(margin))

@@ -35,6 +35,7 @@ func TestAGroupKillIsReportedAtOnceAndNeverCorrected(t *testing.T) {
 
 // Each story is of one container. "kill" is of one process, "group" of all, and "hidden"
 // is one with no report. A number ends the container with reason OOMKilled and that code.
+// "starterror" ends it as one that failed to start.
 // "late" is a kill that happened with the end, and "early" one from a minute before it.
 func TestOneKillGivesOneRecordInEveryOrder(t *testing.T) {
 	const killed, process = "OOMKilled", "ProcessKilled"
@@ -51,6 +52,7 @@ func TestOneKillGivesOneRecordInEveryOrder(t *testing.T) {
 		"group group kill 137 1h":    killed,
 		"kill 1":                     process,
 		"kill 4s 137 1h":             process,
+		"kill 6s starterror 1h":      killed,
 		"kill 1h 0 1h":               process,
 		"kill 1h 143 1h":             process,
 		"kill 1h 137 1h":             process,
@@ -118,6 +120,7 @@ func tell(n *node, pod *corev1.Pod, story string) {
 				n.print(victim.GroupReport()...)
 			},
 			"0": end("OOMKilled", 0), "1": end("OOMKilled", 1), "137": end("OOMKilled", 137), "143": end("OOMKilled", 143), "error": end("Error", 137),
+			"starterror": end("StartError", 128),
 			"slowstatus": func() { n.update(oomcase.Restarted(pod, began)) },
 			"overrun":    func() { n.log.Fail(syscall.EPIPE) },
 			"broken":     func() { n.log.Fail(io.ErrUnexpectedEOF) },
