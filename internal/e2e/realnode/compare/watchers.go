@@ -3,7 +3,6 @@ package compare
 import (
 	"encoding/json"
 	"fmt"
-	"text/tabwriter"
 	"time"
 
 	"github.com/nodekit/nodekit/internal/e2e/realnode/capture"
@@ -12,12 +11,12 @@ import (
 // compareWatchers holds each watcher that reads the log to the facts. The one that does
 // not is there for comparison, and is held only to the same IDs.
 func (c *comparison) compareWatchers(lines []capture.Entry[capture.Record]) {
-	table := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "\nWatcher\tRight\tMissed\tTwice\tWrong\tTo OOMKilled: median, 90%, most\tTo ProcessKilled: median, 90%, most")
+	const row = "%-10v %6v %6v %6v %6v   %-32v %v\n"
+	fmt.Fprintf(c.out, "\n"+row, "Watcher", "Right", "Missed", "Twice", "Wrong", "To OOMKilled: median, 90%, most", "To ProcessKilled")
 	ids := map[int]string{}
 	for _, watcher := range []capture.Watcher{capture.Device, capture.Poll, capture.Restarted, capture.APIOnly} {
 		v := match(c.facts, c.recordsOf(watcher, lines))
-		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d\t%s\t%s\n", watcher, len(v.found), len(v.missed), len(v.twice), len(v.wrong),
+		fmt.Fprintf(c.out, row, watcher, len(v.found), len(v.missed), len(v.twice), len(v.wrong),
 			spread(v.delays(c.facts, containerKilled)), spread(v.delays(c.facts, processKilled)))
 		if watcher != capture.APIOnly {
 			c.failEach(string(watcher), v.faults())
@@ -32,7 +31,6 @@ func (c *comparison) compareWatchers(lines []capture.Entry[capture.Record]) {
 			ids[i] = r.ID
 		}
 	}
-	c.check(table.Flush())
 }
 
 // recordsOf drops a record whose ID an earlier process of the watcher printed, as a

@@ -38,7 +38,7 @@ func agent(s *stage) {
 	s.start("worker", onPodNetwork(app(armed+childHog+done+idle)))
 	worker := s.aim("worker")
 	worker.killSingly()
-	worker.fire("")
+	worker.fire()
 	worker.awaitDone()
 	time.Sleep(processTime - settleTime)
 	s.checkpoint("the overlay, and a killed child process")
@@ -55,7 +55,7 @@ func agent(s *stage) {
 	s.awaitEvent("no IP addresses available", 1)
 	s.checkpoint("five kills of one container, and a full range")
 
-	s.in(agentNamespace).delete(pod.Name, 30)
+	s.agents().delete(pod.Name, 30)
 	pod = s.awaitNewAgent(pod)
 	s.checkpoint("a restart of the agent")
 
@@ -78,7 +78,7 @@ func agent(s *stage) {
 	s.checkpoint("every address released")
 }
 
-func (s *stage) in(namespace string) *stage { return &stage{s.node, namespace} }
+func (s *stage) agents() *stage { return &stage{s.node, agentNamespace} }
 
 func onPodNetwork(c corev1.Container) corev1.PodSpec {
 	pod := always(c)
@@ -114,11 +114,11 @@ func (s *stage) deploy(manifests string, old *corev1.Pod) *corev1.Pod {
 // awaitNewAgent returns the agent's pod once it is Ready, and keeps its log.
 func (s *stage) awaitNewAgent(old *corev1.Pod) *corev1.Pod {
 	isNew := func(pod *corev1.Pod) bool { return old == nil || pod.UID != old.UID }
-	pod := s.in(agentNamespace).awaitPod("nodeagent", func(pod *corev1.Pod) bool {
+	pod := s.agents().awaitPod("nodeagent", func(pod *corev1.Pod) bool {
 		return isNew(pod) && (running(pod) || restarted(1)(pod))
 	})
 	s.daemon("agent.log", "tail", "-n+1", "-F", fmt.Sprintf("/var/log/pods/%s_%s_%s/nodeagent/0.log", pod.Namespace, pod.Name, pod.UID))
-	return s.in(agentNamespace).awaitPod(pod.Name, func(pod *corev1.Pod) bool { return pod.Status.ContainerStatuses[0].Ready })
+	return s.agents().awaitPod(pod.Name, func(pod *corev1.Pod) bool { return pod.Status.ContainerStatuses[0].Ready })
 }
 
 // checkpoint records the agent's view beside the node's own, at a moment when the store stands still.
@@ -127,7 +127,7 @@ func (s *stage) checkpoint(name string) {
 	s.await("the store to stand still", func() bool {
 		c.Store = s.readStore()
 		time.Sleep(settleTime)
-		c.Agent = s.in(agentNamespace).awaitPod("nodeagent", running)
+		c.Agent = s.agents().awaitPod("nodeagent", running)
 		c.Metrics, c.Readiness = s.askAgent(c.Agent, "/metrics"), s.askAgent(c.Agent, "/readyz")
 		return maps.EqualFunc(c.Store, s.readStore(), time.Time.Equal)
 	})

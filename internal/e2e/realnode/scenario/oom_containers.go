@@ -158,7 +158,7 @@ func deletedFirst(s *stage) {
 	target := s.aim("p")
 	target.shrink()
 	s.delete("p", 0)
-	target.fire("")
+	target.fire()
 	time.Sleep(settleTime)
 }
 
@@ -176,7 +176,7 @@ func kubeletDown(s *stage) {
 	s.start("p", never(app(armed+hog)))
 	target := s.aim("p")
 	s.stopKubelet()
-	target.fire("")
+	target.fire()
 	time.Sleep(5 * time.Second)
 	s.startKubelet()
 	s.awaitPod("p", ended)

@@ -28,7 +28,7 @@ func childKilled(s *stage) {
 	for name := range scripts {
 		target := s.aim(name)
 		target.killSingly()
-		target.fire("")
+		target.fire()
 		if name != "main" { // its volume goes when it ends
 			target.awaitDone()
 		}
@@ -43,7 +43,7 @@ func oddName(s *stage) {
 	target := s.aim("p")
 	target.killSingly()
 	target.shrink()
-	target.fire("")
+	target.fire()
 	target.awaitDone()
 	time.Sleep(processTime)
 }
@@ -83,10 +83,10 @@ func burst(s *stage) {
 	for _, target := range []target{many, group, single} {
 		target.shrink()
 	}
-	many.fire("")
+	many.fire()
 	many.awaitDone()
-	group.fire("")
-	single.fire("")
+	group.fire()
+	single.fire()
 	outsideAnyPod(s)
 	s.awaitPod("group", ended)
 	s.awaitPod("single", ended)
@@ -106,7 +106,7 @@ func noisyLog(s *stage) {
 	s.signalWatchers(syscall.SIGCONT)
 	time.Sleep(3 * time.Second)
 
-	target.fire("")
+	target.fire()
 	for range 1500 {
 		s.printk("noise")
 		time.Sleep(time.Millisecond)

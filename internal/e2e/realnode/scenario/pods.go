@@ -173,11 +173,11 @@ func (t target) awaitFile(name string) {
 	})
 }
 
-// fire lets the script go on, with $x set to argument.
-func (t target) fire(argument string) {
+// fire lets the script go on.
+func (t target) fire() {
 	pipe, err := os.OpenFile(filepath.Join(t.volume, "go"), os.O_WRONLY, 0) // waits for the reader
 	t.check(err)
-	_, err = fmt.Fprintln(pipe, argument)
+	_, err = fmt.Fprintln(pipe)
 	t.check(errors.Join(err, pipe.Close()))
 }
 
