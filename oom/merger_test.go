@@ -110,6 +110,18 @@ func TestOfContainersThatTheStatusHasForgottenOnlyCertainIDsAreGiven(t *testing.
 	})
 }
 
+func TestARestartDuringACrashLoopGivesNoSecondID(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pair, at := newPod("pair"), time.Now().Add(-30*time.Second)
+		pair.Spec.Containers = append(pair.Spec.Containers, corev1.Container{Name: "b"})
+		n := newNode(t, pair)
+		n.log.Print(at, sandboxVictim(pair, 1, "worker", 900).GroupReport()...) // two instances ago
+		n.run(oom.Options{Since: at}, oom.Scope{})
+		equal(t, n.after(time.Hour), nil)
+		equal(t, n.unreported("unattributed"), 1)
+	})
+}
+
 func TestHistoryThatOnlyTheAPIHasIsStillReported(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		at := time.Now().Add(-time.Hour)

@@ -125,9 +125,10 @@ func (k *logKill) settleUnnamed(over waitOver, out *findings) bool {
 		k.reportSandbox(out)
 	case !k.waited(wait, over):
 		return false
-	case k.backlog && k.readAt.Sub(k.time) > wait && !k.hasOneID():
-		// The status may have named the container once. An earlier Observer has then
-		// reported this kill, under an ID that we cannot work out.
+	case k.backlog && (k.readAt.Sub(k.time) > wait || len(pod.log.list) > 0) && !k.hasOneID():
+		// The status may have named the container once: a crash loop pushes one out
+		// within seconds. An earlier Observer has then reported this kill, under an ID
+		// that we cannot work out.
 		k.count(&out.unattributed)
 	case pod.log.creationFails || pod.log.creationFailedAt.After(k.time):
 		// One record from the status stands for all the runtime's attempts.
