@@ -35,25 +35,24 @@ func agent(s *stage) {
 
 	s.hostLocal("ADD") // as a runtime that then forgets the sandbox
 	pod = s.deploy("overlay", pod)
-	s.start("worker", onPodNetwork(app(armed+childHog+done+idle)))
-	worker := s.aim("worker")
-	worker.killSingly()
-	worker.fire()
-	worker.awaitDone()
-	time.Sleep(processTime - settleTime)
-	s.checkpoint("the overlay, and a killed child process")
+	s.checkpoint("the overlay, and a leak that is too young to count")
 
 	s.start("looping", onPodNetwork(app(killed(5, idle))))
+	s.start("worker", onPodNetwork(app(armed+childHog+idle)))
 	for i := range capture.IPv4Capacity - 3 { // the leak and the two pods above have the rest
 		s.start(fmt.Sprint("filler-", i), onPodNetwork(app(idle)))
 	}
+	worker := s.aim("worker")
+	worker.killSingly()
+	worker.fire()
+	time.Sleep(processTime)
 	s.awaitPod("looping", runningAfter(5))
 	for i := range capture.IPv4Capacity - 3 {
 		s.awaitPod(fmt.Sprint("filler-", i), running)
 	}
 	s.start("refused", onPodNetwork(app(idle)))
 	s.awaitEvent("no IP addresses available", 1)
-	s.checkpoint("five kills of one container, and a full range")
+	s.checkpoint("a killed process, five kills of one container, and a full range")
 
 	s.agents().delete(pod.Name, 30)
 	pod = s.awaitNewAgent(pod)

@@ -32,6 +32,7 @@ type node struct {
 	client       *corev1client.CoreV1Client
 	pods, events cache.Indexer
 	watchers     sync.Map // from capture.Watcher to its current *os.Process
+	restartNow   chan struct{}
 
 	mu       sync.Mutex // guards failures and the journals
 	failures []error

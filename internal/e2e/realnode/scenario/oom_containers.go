@@ -15,12 +15,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// crashLoop kills two containers of one pod, and deletes it during a back-off.
+// crashLoop kills two containers of one pod. A watcher is restarted when the status has
+// just forgotten the first kill.
 func crashLoop(s *stage) {
 	s.start("p", always(container("a", small, killed(3, idle)), container("b", memory("24Mi", "48Mi"), killed(1, idle))))
 	s.awaitPod("p", func(pod *corev1.Pod) bool {
 		return restarted(2)(pod) && pod.Status.ContainerStatuses[0].State.Running == nil
 	})
+	s.restartWatcher()
 }
 
 func onFailure(s *stage) {

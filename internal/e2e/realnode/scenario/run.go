@@ -83,7 +83,7 @@ func (p Plan) Run(ctx context.Context) error {
 	if cmdline, err := os.ReadFile("/proc/cmdline"); err != nil || !bytes.Contains(cmdline, []byte(" real-node-guest ")) {
 		return errors.New("this kills processes and runs only in the guest: use hack/real-node.sh")
 	}
-	n := &node{ctx: ctx}
+	n := &node{ctx: ctx, restartNow: make(chan struct{})}
 	n.play("set-up", func(s *stage) {
 		s.traceKernel()
 		s.recordAPI()

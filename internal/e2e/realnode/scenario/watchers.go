@@ -19,11 +19,21 @@ func (s *stage) startWatchers() {
 	go s.watch(s.ctx, capture.APIOnly, 0)
 	go func() {
 		for process := 0; s.ctx.Err() == nil; process++ {
-			ctx, cancel := context.WithTimeout(s.ctx, restartEvery)
-			s.watch(ctx, capture.Restarted, process, "-kernel-log="+[]string{"device", "poll"}[process%2])
+			ctx, cancel := context.WithCancel(s.ctx)
+			go s.watch(ctx, capture.Restarted, process, "-kernel-log="+[]string{"device", "poll"}[process%2])
+			select {
+			case <-time.After(restartEvery):
+			case <-s.restartNow:
+			}
 			cancel()
 		}
 	}()
+	time.Sleep(settleTime)
+}
+
+// restartWatcher restarts the watcher capture.Restarted ahead of its time.
+func (s *stage) restartWatcher() {
+	s.restartNow <- struct{}{}
 	time.Sleep(settleTime)
 }
 
