@@ -62,17 +62,40 @@ func match(facts []fact, records []record) verdict {
 			v.wrong = append(v.wrong, r.String()+" did not happen")
 		default:
 			v.found[nearest] = r
-			v.checkDetail(r, "process", r.Process, facts[nearest].process)
-			v.checkDetail(r, "limit", r.Limit, facts[nearest].limit)
 		}
 		ids[r.ID] = true
 	}
+	v.putInOrder(facts)
 	for i, f := range facts {
-		if _, found := v.found[i]; !found && !f.hidden {
+		if r, found := v.found[i]; found {
+			v.checkDetail(r, "process", r.Process, f.process)
+			v.checkDetail(r, "limit", r.Limit, f.limit)
+		} else if !f.hidden {
 			v.missed = append(v.missed, f)
 		}
 	}
 	return v
+}
+
+// putInOrder pairs a container's killed processes with their records in the order of
+// arrival. In a burst the kills are closer together than a record's time is exact.
+func (v *verdict) putInOrder(facts []fact) {
+	indexes := map[capture.Container][]int{}
+	for i, f := range facts {
+		if f.kind == processKilled && v.found[i].Process != "" {
+			indexes[f.container] = append(indexes[f.container], i)
+		}
+	}
+	for _, group := range indexes {
+		var records []record
+		for _, i := range group {
+			records = append(records, v.found[i])
+		}
+		slices.SortStableFunc(records, func(a, b record) int { return a.seen.Compare(b.seen) })
+		for n, i := range group {
+			v.found[i] = records[n]
+		}
+	}
 }
 
 func (v *verdict) nearestFree(facts []fact, r record) int {

@@ -1,6 +1,7 @@
 package compare_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -72,6 +73,17 @@ func TestANewIDAfterARestartFails(t *testing.T) {
 	child.id = "3"
 	r.print(capture.Restarted, 1, child, group)
 	r.expect("restarted: repeated ProcessKilled")
+}
+
+func TestABurstIsPairedInOrderThoughAWatchersTimesAreLate(t *testing.T) {
+	r := newRun(t)
+	for i := range 3 {
+		r.kill(kill{at: i, cgroup: "c1", victims: []int{101 + i}})
+		for late, watcher := range logReaders {
+			r.print(watcher, 0, line{fmt.Sprint(i), "ProcessKilled", "app", i + late, "dd", ""})
+		}
+	}
+	r.expect("")
 }
 
 // Each case passes with its lines, and if it has any, fails without them.
