@@ -114,15 +114,25 @@ func (f *follower[T, V]) attempt(ctx context.Context, afterFailure bool) (lasted
 	if replayed := w.openedAt.Add(replayTime); afterFailure && !f.probeAt.IsZero() && f.probeAt.Before(replayed) {
 		f.probeAt = replayed
 	}
+	f.reportHealth()
+	if err = f.follow(ctx, w, owed); errors.Is(err, errEnded) {
+		err = nil
+	}
+	return f.source.Clock.Since(w.openedAt), err
+}
+
+func (f *follower[T, V]) setBlind(blind bool) {
+	f.blind = blind
+	f.reportHealth()
+}
+
+// reportHealth is for a watch that has not failed, and so is either blind or well.
+func (f *follower[T, V]) reportHealth() {
 	if f.blind {
 		f.report(ErrBlind)
 	} else {
 		f.report(nil)
 	}
-	if err = f.follow(ctx, w, owed); errors.Is(err, errEnded) {
-		err = nil
-	}
-	return f.source.Clock.Since(w.openedAt), err
 }
 
 // A debt is what a new watch must deliver soon, if it works.
@@ -171,8 +181,7 @@ func (f *follower[T, V]) stream(ctx context.Context) (*watcher[T], error) {
 		case err != nil:
 			w.close()
 			if errors.Is(err, errSilent) {
-				f.blind = true
-				f.report(ErrBlind)
+				f.setBlind(true)
 			}
 			return nil, ctx.Err()
 		case e.kind == watch.Bookmark && e.obj.GetAnnotations()[metav1.InitialEventsAnnotationKey] == "true":
@@ -227,8 +236,7 @@ func (f *follower[T, V]) follow(ctx context.Context, w *watcher[T], owed debt) e
 		}
 		f.postponeProbe()
 		if f.blind {
-			f.blind = false
-			f.report(nil)
+			f.setBlind(false)
 		}
 	}
 }
@@ -244,8 +252,7 @@ func (f *follower[T, V]) apply(e event[T], initial bool) {
 // collect judges a debt that has come due.
 func (f *follower[T, V]) collect(owed debt) error {
 	if owed.state {
-		f.blind = true
-		f.report(ErrBlind)
+		f.setBlind(true)
 	}
 	if slices.ContainsFunc(owed.deletions, func(name types.NamespacedName) bool { _, kept := f.store.items[name]; return kept }) {
 		return errOutdated
@@ -280,14 +287,12 @@ func (f *follower[T, V]) probeSilence(ctx context.Context, w *watcher[T]) (event
 		f.version = ""
 		return event[T]{}, failure
 	case found.differs():
-		f.blind = true
-		f.report(ErrBlind)
+		f.setBlind(true)
 		return event[T]{}, errOutdated
 	case found.rewritten: // nothing is missed yet, but this watch would miss the next change
 		return event[T]{}, errOutdated
 	}
-	f.blind = false
-	f.report(nil)
+	f.setBlind(false)
 	f.postponeProbe()
 	return event[T]{}, nil
 }
