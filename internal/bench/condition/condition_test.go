@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 
 	"github.com/nodekit/nodekit/condition"
+	"github.com/nodekit/nodekit/internal/testkit"
 )
 
 const message = "the file system is mounted and can be written"
@@ -48,13 +49,6 @@ func (g *guardedSlice) list() []metav1.Condition {
 	return slices.Clone(g.conditions)
 }
 
-func check(b *testing.B, err error) {
-	b.Helper()
-	if err != nil {
-		b.Fatal(err)
-	}
-}
-
 func report(typ corev1.NodeConditionType, status corev1.ConditionStatus) condition.Condition {
 	return condition.Condition{Type: typ, Status: status, Reason: "Checked", Message: message}
 }
@@ -64,18 +58,18 @@ func running(b *testing.B, types []corev1.NodeConditionType) *condition.Manager 
 	b.Helper()
 	client := fake.NewClientset(&corev1.Node{Name: "node"})
 	m, err := condition.New(client.CoreV1().Nodes(), "node", condition.Options{})
-	check(b, err)
+	testkit.Check(b, err)
 	for _, typ := range types {
-		check(b, m.Set(report(typ, statuses[0])))
+		testkit.Check(b, m.Set(report(typ, statuses[0])))
 	}
 	ctx, cancel := context.WithCancel(b.Context())
 	done := make(chan error)
 	go func() { done <- m.Run(ctx) }()
 	b.Cleanup(func() {
 		cancel()
-		check(b, <-done)
+		testkit.Check(b, <-done)
 	})
-	check(b, m.Flush(ctx))
+	testkit.Check(b, m.Flush(ctx))
 	return m
 }
 

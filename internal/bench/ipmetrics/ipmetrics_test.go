@@ -24,6 +24,7 @@ import (
 
 	"github.com/nodekit/nodekit/clock/clocktest"
 	"github.com/nodekit/nodekit/internal/bench"
+	"github.com/nodekit/nodekit/internal/testkit"
 	"github.com/nodekit/nodekit/ipmetrics"
 )
 
@@ -38,7 +39,7 @@ func newCollector(b *testing.B, dir string, opts ipmetrics.Options) *ipmetrics.C
 	b.Helper()
 	opts.Ranges = []ipmetrics.Range{{Subnet: netip.MustParsePrefix("10.244.0.0/16")}}
 	collector, err := ipmetrics.New(dir, opts)
-	check(b, err)
+	testkit.Check(b, err)
 	return collector
 }
 
@@ -49,7 +50,7 @@ func start(b *testing.B, run func(context.Context) error) (stop func()) {
 	go func() { done <- run(ctx) }()
 	return func() {
 		cancel()
-		check(b, <-done)
+		testkit.Check(b, <-done)
 	}
 }
 
@@ -116,7 +117,7 @@ func BenchmarkIPFirstScan(b *testing.B) {
 				collector := newCollector(b, dir, ipmetrics.Options{Clock: clock})
 				begin()
 				stop = start(b, collector.Run)
-				check(b, clock.BlockUntil(b.Context(), 1)) // the next scan is scheduled
+				testkit.Check(b, clock.BlockUntil(b.Context(), 1)) // the next scan is scheduled
 				return int(collector.Snapshot().IPv4.Used), stop
 			})
 		})
@@ -126,7 +127,7 @@ func BenchmarkIPFirstScan(b *testing.B) {
 				begin()
 				_, stop = onEvents(b, dir, func(fsnotify.Event) {})
 				t, err := scan(dir)
-				check(b, err)
+				testkit.Check(b, err)
 				return t.ipv4, stop
 			})
 		}
@@ -159,7 +160,7 @@ func startWithPods(b *testing.B, dir string, addresses int) *ipmetrics.Set {
 	b.Helper()
 	client := fake.NewSimpleClientset()
 	for pod := range addresses {
-		check(b, client.Tracker().Add(&corev1.Pod{
+		testkit.Check(b, client.Tracker().Add(&corev1.Pod{
 			Namespace: "default", Name: fmt.Sprint("pod-", pod),
 			Spec:   corev1.PodSpec{NodeName: "node"},
 			Status: corev1.PodStatus{PodIP: podAddress(pod)},
@@ -167,7 +168,7 @@ func startWithPods(b *testing.B, dir string, addresses int) *ipmetrics.Set {
 	}
 	clock := clocktest.NewFake(time.Now())
 	set, err := ipmetrics.NewSet(configure(b, dir), ipmetrics.Options{Clock: clock, Client: client.CoreV1(), NodeName: "node", DetectLeaks: true})
-	check(b, err)
+	testkit.Check(b, err)
 	b.Cleanup(start(b, set.Run))
 	await(set.HasSynced)
 	for set.Snapshots()[0].IPv4.Reuse.Count == 0 {
@@ -182,7 +183,7 @@ func startWithPods(b *testing.B, dir string, addresses int) *ipmetrics.Set {
 func configure(b *testing.B, dir string) ipmetrics.Host {
 	b.Helper()
 	host := ipmetrics.Host{Root: filepath.Dir(dir), ConfDir: "/net.d"}
-	check(b, os.CopyFS(host.Root, fstest.MapFS{"net.d/10-pods.conflist": {Data: []byte(`{"cniVersion": "1.0.0", "name": "pods", "plugins": [
+	testkit.Check(b, os.CopyFS(host.Root, fstest.MapFS{"net.d/10-pods.conflist": {Data: []byte(`{"cniVersion": "1.0.0", "name": "pods", "plugins": [
 		{"type": "ptp", "ipam": {"type": "host-local", "dataDir": "/", "ranges": [[{"subnet": "10.244.0.0/16"}]]}},
 		{"type": "portmap", "capabilities": {"portMappings": true}}]}`)}}))
 	return host
@@ -193,7 +194,7 @@ func toggleAddress(b *testing.B, set *ipmetrics.Set, dir string) {
 	b.Helper()
 	used, path := set.Snapshots()[0].IPv4.Used, filepath.Join(dir, "10.244.255.1")
 	if os.Remove(path) != nil {
-		check(b, os.WriteFile(path, ownerText(1<<20), 0o600))
+		testkit.Check(b, os.WriteFile(path, ownerText(1<<20), 0o600))
 	}
 	await(func() bool { return set.Snapshots()[0].IPv4.Used != used })
 }

@@ -15,6 +15,8 @@ import (
 	"github.com/fsnotify/fsnotify"
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sys/unix"
+
+	"github.com/nodekit/nodekit/internal/testkit"
 )
 
 // tally is what the baseline learns from one scan.
@@ -174,8 +176,8 @@ func (r replay) Collect(ch chan<- prometheus.Metric) {
 func onEvents(b *testing.B, dir string, handle func(fsnotify.Event)) (releases func() uint64, stop func()) {
 	b.Helper()
 	watcher, err := fsnotify.NewWatcher()
-	check(b, err)
-	check(b, watcher.Add(dir))
+	testkit.Check(b, err)
+	testkit.Check(b, watcher.Add(dir))
 	var removals atomic.Uint64
 	done := make(chan struct{})
 	go func() {
@@ -188,7 +190,7 @@ func onEvents(b *testing.B, dir string, handle func(fsnotify.Event)) (releases f
 		}
 	}()
 	return removals.Load, func() {
-		check(b, watcher.Close())
+		testkit.Check(b, watcher.Close())
 		<-done
 	}
 }

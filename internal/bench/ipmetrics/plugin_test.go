@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"testing"
 	"time"
+
+	"github.com/nodekit/nodekit/internal/testkit"
 )
 
 // pluginDirVar makes the test binary act as host-local in that folder. It is a
@@ -59,24 +61,24 @@ func actAsPlugin(dir string) error {
 func startPlugin(b *testing.B, dir string) (churn func(cycles int)) {
 	b.Helper()
 	self, err := os.Executable()
-	check(b, err)
+	testkit.Check(b, err)
 	cmd := exec.CommandContext(b.Context(), self)
 	cmd.Env, cmd.Stderr = append(os.Environ(), pluginDirVar+"="+dir), os.Stderr
 	in, err := cmd.StdinPipe()
-	check(b, err)
+	testkit.Check(b, err)
 	out, err := cmd.StdoutPipe()
-	check(b, err)
-	check(b, cmd.Start())
+	testkit.Check(b, err)
+	testkit.Check(b, cmd.Start())
 	awaitAnswer := func() {
 		_, err := fmt.Fscanln(out, new(string))
-		check(b, err)
+		testkit.Check(b, err)
 	}
 	awaitAnswer()
 	return func(cycles int) {
 		_, err := fmt.Fprintln(in, cycles)
-		check(b, err)
+		testkit.Check(b, err)
 		awaitAnswer()
-		check(b, cmd.Wait())
+		testkit.Check(b, cmd.Wait())
 	}
 }
 
@@ -90,17 +92,10 @@ func podAddress(pod int) string {
 func newStore(b *testing.B, addresses int) string {
 	b.Helper()
 	dir := filepath.Join(b.TempDir(), "pods")
-	check(b, os.Mkdir(dir, 0o755))
-	check(b, os.WriteFile(filepath.Join(dir, "lock"), nil, 0o600))
+	testkit.Check(b, os.Mkdir(dir, 0o755))
+	testkit.Check(b, os.WriteFile(filepath.Join(dir, "lock"), nil, 0o600))
 	for pod := range addresses {
-		check(b, os.WriteFile(filepath.Join(dir, podAddress(pod)), ownerText(pod), 0o600))
+		testkit.Check(b, os.WriteFile(filepath.Join(dir, podAddress(pod)), ownerText(pod), 0o600))
 	}
 	return dir
-}
-
-func check(b *testing.B, err error) {
-	b.Helper()
-	if err != nil {
-		b.Fatal(err)
-	}
 }

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/nodekit/nodekit/internal/bench"
+	"github.com/nodekit/nodekit/internal/testkit"
 	"github.com/nodekit/nodekit/workqueuectl"
 )
 
@@ -60,8 +61,8 @@ func watching(watch func(*nameController, workqueuectl.Informer) error) wiring {
 		c, err := workqueuectl.New("bench", func(context.Context, cache.ObjectName) (workqueuectl.Result, error) {
 			return workqueuectl.Result{}, handle()
 		}, nameOptions{Workers: 4, Registerer: prometheus.NewRegistry()})
-		check(b, err)
-		check(b, watch(c, informer))
+		testkit.Check(b, err)
+		testkit.Check(b, watch(c, informer))
 		background(b, c.Run)
 	}
 }
@@ -94,7 +95,7 @@ func BenchmarkControllerForObjects(b *testing.B) {
 		c, err := workqueuectl.ForObjects("bench", informer, workqueuectl.Handler[*corev1.Pod]{
 			Updated: func(context.Context, *corev1.Pod, *corev1.Pod) error { return handle() },
 		}, nameOptions{Workers: 4, Registerer: prometheus.NewRegistry()})
-		check(b, err)
+		testkit.Check(b, err)
 		background(b, c.Run)
 	}, controllerRuntimeWith(&handler.EnqueueRequestForObject{}))
 }

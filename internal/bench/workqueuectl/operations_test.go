@@ -8,6 +8,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/nodekit/nodekit/internal/testkit"
 	"github.com/nodekit/nodekit/workqueuectl"
 )
 
@@ -19,7 +20,7 @@ func BenchmarkControllerCalls(b *testing.B) {
 		c, err := workqueuectl.New("bench", func(context.Context, string) (workqueuectl.Result, error) {
 			return workqueuectl.Result{}, nil
 		}, workqueuectl.Options[string]{Registerer: registry})
-		check(b, err)
+		testkit.Check(b, err)
 		delay := func(i int) { c.AddAfter(keys[i], time.Hour+time.Duration(i*37%1000)*time.Second) }
 		for i := range keys {
 			delay(i)

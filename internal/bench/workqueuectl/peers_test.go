@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/nodekit/nodekit/backoff"
+	"github.com/nodekit/nodekit/internal/testkit"
 	"github.com/nodekit/nodekit/workqueuectl"
 )
 
@@ -51,7 +52,7 @@ func nodekit[K comparable]() impl[K] {
 		ctl, err := workqueuectl.New("bench", func(context.Context, K) (workqueuectl.Result, error) {
 			return workqueuectl.Result{}, handle()
 		}, opts)
-		check(tb, err)
+		testkit.Check(tb, err)
 		background(tb, ctl.Run)
 		return ctl
 	}}
@@ -123,8 +124,8 @@ func startControllerRuntime[K comparable](tb testing.TB, workers int, handle fun
 			return reconcile.Result{}, handle()
 		}),
 	})
-	check(tb, err)
-	check(tb, ctl.Watch(events))
+	testkit.Check(tb, err)
+	testkit.Check(tb, ctl.Watch(events))
 	background(tb, ctl.Start)
 }
 
@@ -132,14 +133,7 @@ func background(tb testing.TB, run func(context.Context) error) {
 	tb.Helper()
 	result := make(chan error)
 	go func() { result <- run(klog.NewContext(tb.Context(), logr.Discard())) }()
-	tb.Cleanup(func() { check(tb, <-result) })
-}
-
-func check(tb testing.TB, err error) {
-	tb.Helper()
-	if err != nil {
-		tb.Fatal(err)
-	}
+	tb.Cleanup(func() { testkit.Check(tb, <-result) })
 }
 
 // provider gives client-go's queue the metrics that Kubernetes gives it.
