@@ -92,7 +92,7 @@ func (f *kernelFollower) read(ctx context.Context) error {
 		case err == nil, ctx.Err() != nil:
 		case errors.Is(err, kmsg.ErrOverrun):
 			parser.Reset()
-			f.takeOverrun()
+			f.takeOverrun(err)
 		case errors.Is(err, fs.ErrPermission) && !hasRead:
 			return f.describe(err)
 		default:
@@ -141,10 +141,12 @@ func (f *kernelFollower) endBacklog() {
 
 var errOverrun = errors.New("the kernel overwrote part of its log before it was read")
 
-func (f *kernelFollower) takeOverrun() {
+func (f *kernelFollower) takeOverrun(err error) {
 	f.metrics.countOverrun()
 	f.overrunLogs.Error(f.log(), f.clock.Now(), errOverrun, "OOM observer may have missed kills")
-	f.changeMerger(func(m *merger, now time.Time) { m.log.overrunAt = now })
+	if errors.Is(err, kmsg.ErrKillMissed) {
+		f.changeMerger(func(m *merger, now time.Time) { m.log.addUnattributed(now) })
+	}
 }
 
 // setErr takes the outcome of a read.
@@ -152,14 +154,11 @@ func (f *kernelFollower) setErr(err error) {
 	if err == nil {
 		if f.lastErr.Swap(nil) != nil {
 			f.readLogs.Recovered(f.log(), "OOM observer can read the kernel's log again")
-			f.changeMerger(func(m *merger, _ time.Time) { m.log.failingSince = time.Time{} })
 		}
 		return
 	}
 	f.readLogs.Error(f.log(), f.clock.Now(), err, "OOM observer cannot read the kernel's log, and will retry")
-	if f.lastErr.Swap(new(err)) == nil {
-		f.changeMerger(func(m *merger, now time.Time) { m.log.failingSince = now })
-	}
+	f.lastErr.Store(new(err))
 }
 
 // expireWaits ends the waits that have had their time. It sleeps while there are none.

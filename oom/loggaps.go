@@ -8,12 +8,12 @@ import (
 // maxUnattributed is the most times that are remembered. Only the last minute's are needed.
 const maxUnattributed = 256
 
-// logGaps says which kills the kernel's log may have failed to show us so far.
+// logGaps says what the kernel's log has not shown us.
 type logGaps struct {
-	readingBacklog bool        // it may still show kills from before the start
-	failingSince   time.Time   // zero unless the latest read failed
-	overrunAt      time.Time   // records from any time before this may be lost
-	unattributed   []time.Time // of kills whose report was left out, oldest first
+	readingBacklog bool // it may still show kills from before the start
+	// unattributed has the times of kills that are known to have happened, but not in
+	// which container: the report was left out or overwritten. The oldest is first.
+	unattributed []time.Time
 }
 
 func (g *logGaps) addUnattributed(at time.Time) {
@@ -26,10 +26,8 @@ func (g *logGaps) addUnattributed(at time.Time) {
 	g.unattributed = append(g.unattributed, at)
 }
 
-// mayHide reports whether a container that ended at that time can have died of a kill
-// that we have not seen.
-func (g *logGaps) mayHide(finishedAt time.Time) bool {
-	unread := !g.failingSince.IsZero() && (g.readingBacklog || finishedAt.Add(endMargin).After(g.failingSince))
-	return unread || finishedAt.Before(g.overrunAt) ||
-		slices.ContainsFunc(g.unattributed, func(at time.Time) bool { return at.Sub(finishedAt).Abs() <= endMargin })
+// hasKillAt reports whether an unattributed kill explains a container's end at that time.
+// A log that was merely unreadable or overrun then is no evidence of a kill.
+func (g *logGaps) hasKillAt(finishedAt time.Time) bool {
+	return slices.ContainsFunc(g.unattributed, func(at time.Time) bool { return at.Sub(finishedAt).Abs() <= endMargin })
 }

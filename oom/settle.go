@@ -89,13 +89,13 @@ func (k *logKill) settleIn(inst *instance, log *logGaps, overdue bool, out *find
 	}
 
 	// A record from the status came first. It stands for the last kill in its container,
-	// unless the container died of one that the log has missed.
+	// unless the container died of one that the log could not attribute.
 	if inst.end == reportedByStatus && (died || !k.followed) {
 		lookedFatal := !died && inst.statusKind == Killed
 		if lookedFatal && !overdue {
 			return false // the log may be about to show a later kill
 		}
-		if !lookedFatal || !log.mayHide(inst.finishedAt) {
+		if !lookedFatal || !log.hasKillAt(inst.finishedAt) {
 			inst.end, inst.groupKilled = reportedWithLog, k.killedContainer()
 			return true
 		}
@@ -184,12 +184,12 @@ func (end *heldEnd) settle(log *logGaps, over waitOver, out *findings) bool {
 		return false
 	}
 	// Once a process has been killed in a container, the runtime says OOMKilled however
-	// it ends. That is news only if the log can have missed a kill at the end.
+	// it ends. That is news only if there was another kill at the end.
 	if !inst.lastProcessKilled.IsZero() {
 		if end.record.Kind == ProcessKilled || inst.diedOf(inst.lastProcessKilled, 0) {
 			return true
 		}
-		if !log.mayHide(inst.finishedAt) {
+		if !log.hasKillAt(inst.finishedAt) {
 			return overdue
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/nodekit/nodekit/internal/oomcase"
 	"github.com/nodekit/nodekit/internal/testkit"
 	"github.com/nodekit/nodekit/oom"
+	"github.com/nodekit/nodekit/oom/internal/kmsg"
 )
 
 func TestAGroupKillIsReportedAtOnceAndNeverCorrected(t *testing.T) {
@@ -37,6 +38,7 @@ func TestAGroupKillIsReportedAtOnceAndNeverCorrected(t *testing.T) {
 // is one with no report. A number ends the container with reason OOMKilled and that code.
 // "starterror" ends it as one that failed to start.
 // "late" is a kill that happened with the end, and "early" one from a minute before it.
+// "lostkill" is an overrun that is known to have cost a kill.
 func TestOneKillGivesOneRecordInEveryOrder(t *testing.T) {
 	const killed, process = "OOMKilled", "ProcessKilled"
 	for story, want := range map[string]string{
@@ -61,10 +63,17 @@ func TestOneKillGivesOneRecordInEveryOrder(t *testing.T) {
 		"kill 1h 137 hidden 2s":      process + " " + killed,
 		"kill 1h hidden 10s 137 1h":  process,
 		"kill 1h hidden 0 1h":        process,
-		"kill 1h 137 1s overrun":     process + " " + killed,
-		"kill 1h overrun 10s 137 1h": process,
+		"kill 1h 137 1s overrun 1h":  process,
+		"kill 1h 137 10s overrun 1h": process,
+		"kill 1h 137 1s lostkill":    process + " " + killed,
+		"kill 1h lostkill 1s 137":    process + " " + killed,
+		"kill 1h 137 3s lostkill 1h": process,
+		"kill 1h lostkill 3s 137 1h": process,
+		"overrun 137":                killed,
+		"broken 137":                 killed,
 		"kill 1h 137 10s broken 1h":  process,
-		"kill 1h broken 137":         process + " " + killed,
+		"kill 1h broken 137 1h":      process,
+		"kill 1h broken 137 1m late": process + " " + killed,
 		"kill 1h 137 5s late 1h":     process + " " + killed,
 		"kill delete 2s":             process,
 		"delete 1m group":            killed,
@@ -123,6 +132,7 @@ func tell(n *node, pod *corev1.Pod, story string) {
 			"starterror": end("StartError", 128),
 			"slowstatus": func() { n.update(oomcase.Restarted(pod, began)) },
 			"overrun":    func() { n.log.Fail(syscall.EPIPE) },
+			"lostkill":   func() { n.log.Fail(kmsg.ErrKillMissed) },
 			"broken":     func() { n.log.Fail(io.ErrUnexpectedEOF) },
 			"delete":     func() { n.delete(pod) },
 			"stop":       func() { testkit.Check(n.t, n.stop()) },

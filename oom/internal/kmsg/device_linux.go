@@ -20,6 +20,11 @@ type Device struct {
 	conn   syscall.RawConn
 	onIdle func()
 
+	// These tell whether an overrun has cost a kill, and not only other records.
+	kills     func() (uint64, bool) // as in a System
+	killsRead uint64                // what that returns if we have read them all
+	inStep    bool                  // killsRead was set at the end of the log, with no overrun since
+
 	// These pass one Read's arguments and results to and from tryRead. A closure in
 	// their place would allocate for each record.
 	tryReadFunc func(fd uintptr) bool
@@ -39,7 +44,7 @@ func Open(path string) (*Device, error) {
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	d := &Device{file: file, conn: conn, onIdle: func() {}}
+	d := &Device{file: file, conn: conn, onIdle: func() {}, kills: kernelKills}
 	d.uptime, d.openedAt, d.tryReadFunc = uptime, uptime(), d.tryRead
 	return d, nil
 }
@@ -62,6 +67,8 @@ func (d *Device) Read(buffer []byte) (int, error) {
 	switch err := d.conn.Read(d.tryReadFunc); {
 	case err != nil:
 		return 0, &fs.PathError{Op: "read", Path: d.file.Name(), Err: err}
+	case errors.Is(d.err, ErrOverrun):
+		return 0, &fs.PathError{Op: "read", Path: d.file.Name(), Err: d.overrun()}
 	case d.err != nil:
 		return 0, explain(&fs.PathError{Op: "read", Path: d.file.Name(), Err: d.err})
 	case d.n == 0 && len(buffer) > 0:
@@ -69,12 +76,31 @@ func (d *Device) Read(buffer []byte) (int, error) {
 		return 0, io.EOF
 	}
 	line, _, _ := bytes.Cut(buffer[:d.n], []byte("\n"))
-	if r, ok := parseRecord(line); ok && d.waited {
-		d.sawNew(r.stamp, d.uptime())
-	} else if ok {
-		d.saw(r.stamp)
+	if r, ok := parseRecord(line); ok {
+		d.takeRecord(r)
 	}
 	return d.n, nil
+}
+
+func (d *Device) takeRecord(r record) {
+	if d.waited {
+		d.sawNew(r.stamp, d.uptime())
+	} else {
+		d.saw(r.stamp)
+	}
+	if r.priority < firstUserPriority && namesVictim(r.text) {
+		d.killsRead++
+	}
+}
+
+// overrun returns the error for records that were overwritten.
+func (d *Device) overrun() error {
+	count, _ := d.kills()
+	missed := d.inStep && count > d.killsRead
+	if d.inStep = false; missed {
+		return ErrKillMissed
+	}
+	return ErrOverrun
 }
 
 // tryRead reports false if the caller must wait until the device is readable.
@@ -83,6 +109,10 @@ func (d *Device) tryRead(fd uintptr) bool {
 		return true
 	}
 	d.waited, d.live = true, true
+	if !d.inStep {
+		d.killsRead, _ = d.kills()
+		d.inStep = true
+	}
 	d.onIdle()
 	return false
 }

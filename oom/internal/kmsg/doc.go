@@ -7,6 +7,7 @@
 //	record.go    the format of /dev/kmsg
 //	cgroup.go    the pod and container in a cgroup's path
 //	parser.go    the reports of the OOM killer
+//	overrun.go   the errors for records that were overwritten
 //	poller.go    the log through syslog(2), in the format of /dev/kmsg
 //	*_linux.go   the device and the system calls
 package kmsg

@@ -103,6 +103,43 @@ func TestReadingADeviceAllocatesNothing(t *testing.T) {
 	}
 }
 
+func TestADeviceTellsWhetherAnOverrunCostAKill(t *testing.T) {
+	const victim = "Killed process 7 (worker) total-vm:1kB\n"
+	device, write, _ := openPipe(t)
+	device.OnIdle(func() { write(0) })
+	var kills uint64 = 5
+	device.kills = func() (uint64, bool) { return kills, true }
+	read := func(text string, result error) error {
+		device.tryReadFunc = func(uintptr) bool {
+			device.n, device.err = copy(device.buffer, text), result
+			return true
+		}
+		_, err := device.Read(make([]byte, 100))
+		return err
+	}
+	readToTheEnd := func() {
+		device.tryReadFunc = device.tryRead
+		_, err := device.Read(make([]byte, 100))
+		testkit.Check(t, err)
+	}
+	overrun := func(what string, wantMissed bool) {
+		if err := read("", unix.EPIPE); !errors.Is(err, ErrOverrun) || errors.Is(err, ErrKillMissed) != wantMissed {
+			t.Errorf("%s: got %v", what, err)
+		}
+	}
+
+	overrun("the kills are from before the backlog", false)
+	readToTheEnd()
+	kills++
+	testkit.Check(t, read("3,1,0,-;"+victim, nil))
+	overrun("the kill was read", false)
+	readToTheEnd()
+	kills++
+	testkit.Check(t, read("12,1,0,-;"+victim, nil))
+	overrun("only user space named a victim", true)
+	overrun("that kill again", false)
+}
+
 func TestAFileInPlaceOfTheDeviceEnds(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "kmsg")
 	testkit.Check(t, os.WriteFile(path, []byte("6,1,0,-;text\n"), 0o600))

@@ -6,13 +6,8 @@ import (
 	"fmt"
 	"io/fs"
 	"sync"
-	"syscall"
 	"time"
 )
-
-// ErrOverrun is what a Read returns, once, when records were overwritten before they
-// were read. It is the error that /dev/kmsg gives.
-const ErrOverrun = syscall.EPIPE
 
 var errNoStamps = errors.New("syslog(2) gives no time stamps: set the kernel parameter printk.time=1")
 
@@ -122,15 +117,15 @@ func (p *Poller) poll() error {
 	p.polledAt = now
 	p.unseen -= victims
 	// The log wraps around unread on a node with no kills, and that loses nothing.
-	lost := wrapped && (p.unseen > 0 || !hasCount)
+	if wrapped && !hasCount {
+		err = ErrOverrun
+	} else if wrapped && p.unseen > 0 {
+		err, p.unseen = ErrKillMissed, 0
+	}
 	if now >= p.rereadUntil {
 		p.rereadUntil, p.unseen = 0, min(p.unseen, 0)
 	}
-	if lost {
-		p.unseen = 0
-		return ErrOverrun
-	}
-	return nil
+	return err
 }
 
 // readLog adds the new records to unread. It returns how many of them name a victim,

@@ -195,7 +195,7 @@ func TestAPollerTellsOfAnOverrunOnlyIfAKillWasLost(t *testing.T) {
 		k.change(func() { k.log = "" })
 		k.print(worker.Report()...)
 		got = after(time.Minute)
-		if len(got.kills) != 1 || len(got.errs) != 1 || !errors.Is(got.errs[0], kmsg.ErrOverrun) {
+		if len(got.kills) != 1 || len(got.errs) != 1 || !errors.Is(got.errs[0], kmsg.ErrKillMissed) {
 			t.Errorf("got %+v, want an overrun and a kill", got)
 		}
 	})

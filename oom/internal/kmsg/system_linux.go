@@ -15,7 +15,7 @@ import (
 func Poll(every time.Duration) (*Poller, error) {
 	return NewPoller(System{
 		ReadAll: func() ([]byte, error) { return readAll(unix.Klogctl) },
-		Kills:   func() (uint64, bool) { return killsIn("/proc/vmstat") },
+		Kills:   kernelKills,
 		Uptime:  uptime,
 	}, every)
 }
@@ -34,6 +34,8 @@ func readAll(klogctl func(action int, buffer []byte) (int, error)) ([]byte, erro
 	}
 	return log[:size], nil
 }
+
+func kernelKills() (uint64, bool) { return killsIn("/proc/vmstat") }
 
 // killsIn reads a counter that Linux has had since 4.13.
 func killsIn(vmstat string) (uint64, bool) {
