@@ -14,8 +14,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes/fake"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes/scheme"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	corev1fake "k8s.io/client-go/kubernetes/typed/core/v1/fake"
 	clienttesting "k8s.io/client-go/testing"
 )
 
@@ -41,13 +43,20 @@ type Cluster struct {
 }
 
 func newCluster(root string) (*Cluster, error) {
-	clientset := fake.NewSimpleClientset(&corev1.Node{Name: Node, Spec: corev1.NodeSpec{PodCIDRs: []string{podCIDR}}})
-	c := &Cluster{Client: clientset.CoreV1(), Root: root, Kernel: newKernel()}
-	clientset.PrependReactor("create", "events", func(clienttesting.Action) (bool, runtime.Object, error) {
+	// The whole fake clientset would be shorter, but the real agent would carry its memory too.
+	server, objects := &clienttesting.Fake{}, clienttesting.NewObjectTracker(scheme.Scheme, scheme.Codecs.UniversalDecoder())
+	c := &Cluster{Client: &corev1fake.FakeCoreV1{Fake: server}, Root: root, Kernel: newKernel()}
+	server.AddReactor("create", "events", func(clienttesting.Action) (bool, runtime.Object, error) {
 		return c.failEvent.Swap(false), nil, apierrors.NewServiceUnavailable("the server is busy")
 	})
+	server.AddReactor("*", "*", clienttesting.ObjectReaction(objects))
+	server.AddWatchReactor("*", func(action clienttesting.Action) (bool, watch.Interface, error) {
+		events, err := objects.Watch(action.GetResource(), action.GetNamespace(), action.(clienttesting.WatchActionImpl).ListOptions)
+		return true, events, err
+	})
 	confDir := filepath.Join(root, "etc/cni/net.d")
-	return c, errors.Join(os.MkdirAll(c.store(), 0o700), os.MkdirAll(confDir, 0o700),
+	return c, errors.Join(objects.Add(&corev1.Node{Name: Node, Spec: corev1.NodeSpec{PodCIDRs: []string{podCIDR}}}),
+		os.MkdirAll(c.store(), 0o700), os.MkdirAll(confDir, 0o700),
 		os.WriteFile(filepath.Join(confDir, "10-demo.conflist"), []byte(network), 0o600))
 }
 
