@@ -75,7 +75,7 @@ func (f *apiFollower) updatePod(kept trimmedPod, pod *corev1.Pod, initial bool) 
 	}
 	// The kernel's log needs every container's ID. The API needs only what shows an OOM.
 	if id != kept.identity || f.kernel != nil || showsOOM(pod) {
-		f.seePod(pod, id, kept.identity, kept.runningIn, how)
+		f.seePod(pod, id, kept.identity, kept.lookup, how)
 	}
 	return kept.update(pod, id)
 }
@@ -86,7 +86,7 @@ func (f *apiFollower) deletePod(kept trimmedPod, final *corev1.Pod) {
 		return
 	}
 	id := identityOf(final)
-	f.seePod(final, id, kept.identity, kept.runningIn, updated)
+	f.seePod(final, id, kept.identity, kept.lookup, updated)
 	f.releasePod(id.key, !f.selector.Empty() && final.DeletionTimestamp == nil)
 }
 

@@ -11,23 +11,23 @@ import (
 )
 
 // A podKey tells one pod from every other, past and future.
-type podKey struct{ namespace, id string }
+type podKey string
 
 // keyOf falls back on the name, since the fake clientset gives pods no UID.
 func keyOf(namespace, name string, uid types.UID) podKey {
-	if uid == "" {
-		return podKey{namespace, name}
+	switch {
+	case uid != "":
+		return podKey(uid)
+	case namespace != "":
+		return podKey(namespace + "/" + name)
 	}
-	return podKey{id: string(uid)}
+	return podKey(name)
 }
 
 // recordID names something that happened to one of the pod's containers. Users store
 // these IDs, so their form must not change.
 func (k podKey) recordID(container, what string) string {
-	if k.namespace != "" {
-		return k.namespace + "/" + k.id + "/" + container + "/" + what
-	}
-	return k.id + "/" + container + "/" + what
+	return string(k) + "/" + container + "/" + what
 }
 
 type owner struct{ kind, name string }
@@ -44,7 +44,7 @@ func identityOf(pod *corev1.Pod) identity { return identity{podKeyOf(pod), pod.U
 // sameIdentity is faster than building two to compare. The API server lets no update
 // change the annotation that podKeyOf reads.
 func sameIdentity(a, b *corev1.Pod) bool {
-	return keyOf(a.Namespace, a.Name, a.UID) == keyOf(b.Namespace, b.Name, b.UID) && ownerOf(a) == ownerOf(b)
+	return a.UID == b.UID && (a.UID != "" || a.Namespace == b.Namespace && a.Name == b.Name) && ownerOf(a) == ownerOf(b)
 }
 
 // podKeyOf uses the UID that the kubelet knows the pod by, which is the one in its

@@ -12,34 +12,21 @@ import (
 // memory is a container's request and limit, in bytes.
 type memory struct{ request, limit int64 }
 
-// A runningContainer is one that a version of a pod shows running.
-type runningContainer struct {
-	name, containerID string
-	memory            memory
-}
-
-// A lookup finds a running container by its name, in one version of a pod.
-type lookup func(name string) (runningContainer, bool)
+// A lookup returns the memory of a container, if one version of a pod shows it running.
+type lookup func(name, containerID string) (memory, bool)
 
 // lookupIn is the lookup in a whole pod.
 func lookupIn(pod *corev1.Pod) lookup {
-	return func(name string) (runningContainer, bool) { return runningIn(pod, name) }
+	return func(name, containerID string) (memory, bool) { return runningIn(pod, name, containerID) }
 }
 
-func runningIn(pod *corev1.Pod, name string) (runningContainer, bool) {
+func runningIn(pod *corev1.Pod, name, containerID string) (memory, bool) {
 	for status := range statuses(pod) {
-		if status.Name == name {
-			return asRunning(pod, status)
+		if status.Name == name && status.ContainerID == containerID && status.State.Running != nil {
+			return memoryOf(pod, status), true
 		}
 	}
-	return runningContainer{}, false
-}
-
-func asRunning(pod *corev1.Pod, status *corev1.ContainerStatus) (runningContainer, bool) {
-	if status.State.Running == nil {
-		return runningContainer{}, false
-	}
-	return runningContainer{status.Name, status.ContainerID, memoryOf(pod, status)}, true
+	return memory{}, false
 }
 
 // memoryAtEnd returns what a container had when it ended, which a resize may have
@@ -49,8 +36,8 @@ func memoryAtEnd(pod *corev1.Pod, status *corev1.ContainerStatus, end *corev1.Co
 	// both at once. A resize by restart is meant for the next one.
 	current := end == status.State.Terminated && status.Resources != nil && !restartsToResize(pod, status.Name)
 	if end != nil && !current && before != nil {
-		if was, ok := before(status.Name); ok && was.containerID == end.ContainerID {
-			return was.memory
+		if was, ok := before(status.Name, end.ContainerID); ok {
+			return was
 		}
 	}
 	return memoryOf(pod, status)

@@ -63,7 +63,7 @@ func (k *logKill) waited(wait time.Duration, over waitOver) bool {
 // that we know, since a container can give any name to a cgroup of its own.
 func (k *logKill) locate(pods *podTable) bool {
 	for i := 0; k.pod == nil && i < len(k.places); i++ {
-		pod := pods.find(podKey{id: k.places[i].PodUID})
+		pod := pods.find(podKey(k.places[i].PodUID))
 		if pod != nil && (pod.log.leftScopeAt.IsZero() || k.time.Before(pod.log.leftScopeAt)) {
 			k.pod, k.place = pod, k.places[i]
 		}

@@ -106,7 +106,7 @@ func reportEviction(pod *podState, message string, annotations map[string]string
 func (t *tracker) releasePod(key podKey, leftScope bool, now time.Time) {
 	t.pods.age(now)
 	if pod := t.pods.release(key); pod != nil && pod.log != nil {
-		isMirror := string(pod.uid) != key.id // the kubelet makes a new one, and the statuses go on
+		isMirror := podKey(pod.uid) != key // the kubelet makes a new one, and the statuses go on
 		if pod.log.deleted = !isMirror; leftScope {
 			pod.log.leftScopeAt = now
 		}

@@ -27,7 +27,7 @@ func BenchmarkOOMSync(b *testing.B) {
 	kubeconfig := testbed.Kubeconfig(b, cluster.Config)
 	for _, pods := range []int{0, 5000} {
 		createDeploymentPods(b, pods)
-		for _, impl := range []string{"nodekit", "informer"} {
+		for _, impl := range []string{"nodekit", "informer", "floor"} {
 			b.Run(fmt.Sprintf("pods=%d/impl=%s", pods, impl), func(b *testing.B) { measureSync(b, filepath.Join(dir, impl), kubeconfig) })
 		}
 	}

@@ -1,4 +1,4 @@
-// Package footprint is the frame of two programs that follow a cluster's pods until
+// Package footprint is the frame of the programs that follow a cluster's pods until
 // they have synced. Each links only its own side, as a user's program would.
 package footprint
 
