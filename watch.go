@@ -134,7 +134,6 @@ func (w *Watch) Run(ctx context.Context) error {
 	if err := w.state.Start(); err != nil {
 		return fmt.Errorf("nodekit: %s: %w", w.what, err)
 	}
-	defer w.state.Stop()
 	w.log = klog.FromContext(ctx)
 	w.handlers.Start()
 	defer w.handlers.Stop()

@@ -21,6 +21,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/nodekit/nodekit"
+	"github.com/nodekit/nodekit/internal/informer"
 	"github.com/nodekit/nodekit/internal/testkit"
 )
 
@@ -86,8 +87,12 @@ func TestHandlersThatComeEarlyOrLateShareOneWatch(t *testing.T) {
 		testkit.Check(t, w.RemoveEventHandler(first))
 		testkit.Check(t, w.RemoveEventHandler(first))
 		events.Add(pod("b", "4"))
-		events.Delete(pod("a", "5"))
+		final := pod("a", "5")
+		events.Delete(final)
 		late.expect(t, "add b4 initial=false", "delete a5")
+		if final.ManagedFields == nil {
+			t.Error("the Watch has changed its client's object")
+		}
 		early.expect(t)
 		if requests := client.Actions(); len(requests) != 2 {
 			t.Errorf("got %v, want one list and one watch", requests)
@@ -130,6 +135,29 @@ func TestAHandlerCanRemoveItself(t *testing.T) {
 		own = subscribe(t, w, cache.ResourceEventHandlerFuncs{AddFunc: func(any) { j.add("%v", w.RemoveEventHandler(own)) }})
 		testkit.Start(t.Context(), t, w.Run)
 		j.expect(t, "<nil>")
+	})
+}
+
+func TestAPartThatStopsWaitsForItsHandlersLastCallAndNoLonger(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w, _, _ := watchPods(t, pod("a", "1"))
+		slow := cache.ResourceEventHandlerFuncs{AddFunc: func(any) { time.Sleep(time.Minute) }}
+		expectWait := func(when string, want time.Duration) {
+			t.Helper()
+			subscription, err := informer.Subscribe(t.Context(), w, slow)
+			testkit.Check(t, err)
+			synctest.Wait()
+			start := time.Now()
+			testkit.Check(t, subscription.Close())
+			if got := time.Since(start); got != want {
+				t.Errorf("%s: waited %v, want %v", when, got, want)
+			}
+		}
+		expectWait("before Run", 0)
+		stop := testkit.Start(t.Context(), t, w.Run)
+		expectWait("during a call", time.Minute)
+		testkit.Check(t, stop())
+		expectWait("after Run", 0)
 	})
 }
 
@@ -179,6 +207,13 @@ func mirror(t *testing.T, view map[string]bool) cache.ResourceEventHandler {
 	}
 }
 
+type healthHandler struct {
+	cache.ResourceEventHandlerFuncs
+	last error
+}
+
+func (h *healthHandler) OnHealth(err error) { h.last = err }
+
 func TestAFailingWatchSaysWhyAndLogsItRarely(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client := fake.NewSimpleClientset()
@@ -189,14 +224,22 @@ func TestAFailingWatchSaysWhyAndLogsItRarely(t *testing.T) {
 		w, err := nodekit.WatchNode(client.CoreV1().Nodes(), "here", nodekit.WatchOptions{})
 		testkit.Check(t, err)
 		var logs testkit.Logs
+		var handler healthHandler
+		subscribe(t, w, &handler)
 		testkit.Start(logs.Context(t.Context()), t, w.Run)
 		synctest.Sleep(59 * time.Second)
 		if err := w.Err(); !apierrors.IsForbidden(err) || w.HasSynced() || len(logs.Containing("Node here")) != 1 {
 			t.Errorf("Err is %v and HasSynced %t, and the log has:\n%s", err, w.HasSynced(), &logs)
 		}
+		if !apierrors.IsForbidden(handler.last) {
+			t.Errorf("a part has heard %v, want the refusal", handler.last)
+		}
 		allowed.Store(true)
 		synctest.Sleep(30 * time.Second)
-		testkit.Check(t, w.Err())
+		testkit.Check(t, errors.Join(w.Err(), handler.last))
+		if len(logs.Containing("again")) != 1 {
+			t.Errorf("want the recovery in the log, which has:\n%s", &logs)
+		}
 	})
 }
 

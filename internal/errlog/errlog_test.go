@@ -21,8 +21,9 @@ func TestAFailureThatFlapsIsLoggedOnceAMinute(t *testing.T) {
 		limiter.Error(logs.Logger(), time.Time{}.Add(time.Duration(second)*time.Second), fmt.Errorf("try %d\n\x1b[2J", second), "Failed")
 		limiter.Recovered(logs.Logger(), "Well again")
 	}
-	if len(logs.Containing("Failed")) != 3 || len(logs.Containing("skipped=59")) != 2 || len(logs.Containing("Well again")) != 3 ||
-		len(logs.Containing(`try 0`)) != 1 || len(logs.Containing("\x1b")) != 0 || len(logs.Containing("errlog_test.go")) != 6 {
+	if len(logs.Containing("Failed")) != 3 || len(logs.Containing("skipped=59")) != 2 || len(logs.Containing("skipped=0")) != 0 ||
+		len(logs.Containing("Well again")) != 3 || len(logs.Containing(`try 0`)) != 1 || len(logs.Containing("\x1b")) != 0 ||
+		len(logs.Containing("errlog_test.go")) != 6 {
 		t.Errorf("got:\n%s", &logs)
 	}
 }

@@ -216,8 +216,15 @@ func TestAQuietSourceIsListedAgainOnlyOnRequestAndProbedWithNoSelector(t *testin
 		synctest.Sleep(time.Hour)
 		watcher.Stop()
 		s.serve(page("20", "more", pod("a", "1")))
-		s.open()
+		watcher = s.open()
 		s.expect(t, "selector ", listOne, "WATCH from=10", well)
+
+		watcher.Error(&broken().ErrStatus)
+		s.serve(page("20", "more", pod("a", "1")))
+		s.open()
+		s.take()
+		synctest.Sleep(time.Hour)
+		s.expect(t)
 		f.Relist()
 		s.expect(t, "selector reason=Evicted", listPage)
 	})
@@ -242,6 +249,18 @@ func TestARealClientStreamsItsListAndKeepsThatWatch(t *testing.T) {
 		watcher.Stop()
 		s.serve(page("30", "", pod("a", "11")))
 		s.expect(t, listOne, "WATCH from=30")
+	})
+}
+
+func TestOnlyTheBookmarkThatSaysSoEndsAStreamedList(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, impostor := streaming(t, true), pod("a", "1")
+		impostor.Annotations = map[string]string{metav1.InitialEventsAnnotationKey: "true"}
+		watcher := s.open()
+		watcher.Add(impostor)
+		watcher.Action(watch.Bookmark, pod("", "5"))
+		watcher.Add(pod("b", "2"))
+		s.expect(t, "update a >1 initial=true", "update b >2 initial=true")
 	})
 }
 
@@ -322,6 +341,40 @@ func TestOnAServerThatCannotStreamAFailureLastsUntilATrialWatchDelivers(t *testi
 	})
 }
 
+// A trial watch would have nothing to deliver.
+func TestOnAServerThatCannotStreamAndHasNoObjectsACleanProbeEndsTheFailure(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := streaming(t, true)
+		s.fail(apierrors.NewBadRequest("no"))
+		s.serve(page("10", "", pod("a", "1")))
+		s.open()
+		s.take()
+		s.awaitSilence(t, listPage)
+		s.serve(page("20", ""))
+		s.serve(page("20", ""))
+		s.open()
+		s.take()
+		s.awaitSilence(t, listPage)
+		s.expectErr(t, ErrBlind)
+		s.serve(page("30", ""))
+		s.expectErr(t, nil)
+	})
+}
+
+func TestWithoutAListAnObjectIsGoneOnlyOnceABookmarkHasComeWithoutIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := streaming(t, false)
+		s.stream("10", pod("a", "1"), pod("b", "2"), pod("gone", "3")).Stop()
+		s.fail(apierrors.NewBadRequest("no"))
+		watcher := s.open()
+		s.take()
+		watcher.Add(pod("a", "1"))
+		watcher.Add(pod("b", "2"))
+		watcher.Action(watch.Bookmark, pod("", "20"))
+		s.expect(t, "update a 1>1 initial=false", "update b 2>2 initial=false", "delete 3 final=false")
+	})
+}
+
 func TestWithoutAListSilenceIsTestedByANewWatch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := streaming(t, false)
@@ -354,6 +407,7 @@ func TestAWatchThatIsOptionalAndForbiddenIsTriedRarelyOrOnRequest(t *testing.T) 
 			t.Errorf("Err is %v and HasSynced %t, want the refusal and false", err, s.feed.HasSynced())
 		}
 		s.feed.RetryNow()
+		s.expect(t, "STREAM")
 		s.stream("10")
 		testkit.Check(t, s.feed.Err())
 	})

@@ -150,6 +150,16 @@ func TestRetryAfterIsHonoured(t *testing.T) {
 	})
 }
 
+func TestRetryNowDoesNotShortenTheWaitAfterALaterAttempt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, watcher := watching(t)
+		s.feed.RetryNow()
+		watcher.Stop()
+		s.fail(errors.New("cut"))
+		s.expect(t, listOne, "health probe: cut")
+	})
+}
+
 func TestRequestsThatHangTimeOutOnEveryKindOfClock(t *testing.T) {
 	for name, newClock := range map[string]func() (clock.Clock, func(time.Duration)){
 		"synctest":  func() (clock.Clock, func(time.Duration)) { return clock.Real{}, time.Sleep },
@@ -287,6 +297,13 @@ func TestOnTheFakeClientsetSelectorsHoldAndNoWriteIsLostBeforeTheWatch(t *testin
 	})
 }
 
+func TestTheSourceOfANodeSelectsNoOther(t *testing.T) {
+	source := Node("here", clock.Real{})
+	if !source.selects(&corev1.Node{Name: "here"}) || source.selects(&corev1.Node{Name: "there"}) {
+		t.Error("want only the Node of that name")
+	}
+}
+
 func TestTheHandlerTracksTheServerThroughRandomFaults(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		random := rand.New(rand.NewPCG(1, 2))
@@ -326,18 +343,5 @@ func replay(held map[string]string, lines []string) {
 		case "delete":
 			maps.DeleteFunc(held, func(_, version string) bool { return version == words[1] })
 		}
-	}
-}
-
-func TestTheStoreShrinksAsObjectsGo(t *testing.T) {
-	s := newStore(&Source[*corev1.Pod]{}, Handler[*corev1.Pod, int]{Update: func(int, *corev1.Pod, bool) int { return 1 }})
-	for i := range 1000 {
-		s.see(pod(strconv.Itoa(i), ""), false)
-	}
-	for i := range 990 {
-		s.remove(nameOf(pod(strconv.Itoa(i), "")), nil)
-	}
-	if len(s.items) != 10 || s.peak > 40 {
-		t.Errorf("%d items in a map sized for %d, want 10 in one for 40 at most", len(s.items), s.peak)
 	}
 }

@@ -76,6 +76,37 @@ func TestAnInformerOfTheWrongTypeOrOneThatHasStoppedEndsRun(t *testing.T) {
 	})
 }
 
+// A lingeringInformer keeps the handler that it is told to remove.
+type lingeringInformer struct {
+	cache.SharedIndexInformer
+	handler cache.ResourceEventHandler
+}
+
+func (i *lingeringInformer) AddEventHandlerWithOptions(handler cache.ResourceEventHandler, opts cache.HandlerOptions) (cache.ResourceEventHandlerRegistration, error) {
+	i.handler = handler
+	return i.SharedIndexInformer.AddEventHandlerWithOptions(handler, opts)
+}
+
+func TestACallThatAnInformerMakesAfterRunIsDropped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pods := &lingeringInformer{SharedIndexInformer: coreinformers.NewPodInformer(fake.NewSimpleClientset(), "", 0, nil)}
+		runInformer(t, pods)
+		updates := 0
+		f := New(Source[*corev1.Pod]{Informer: pods}, Handler[*corev1.Pod, int]{Update: func(int, *corev1.Pod, bool) int {
+			updates++
+			return 0
+		}})
+		stop := testkit.Start(t.Context(), t, f.Run)
+		synctest.Wait()
+		pods.handler.OnAdd(pod("early", "1"), false)
+		testkit.Check(t, stop())
+		pods.handler.OnAdd(pod("late", "2"), false)
+		if updates != 1 {
+			t.Errorf("%d updates, want only the one during Run", updates)
+		}
+	})
+}
+
 func TestATombstoneIsADeletionWithNoFinalState(t *testing.T) {
 	var finals []*corev1.Pod
 	s := subscriber[*corev1.Pod, int]{store: newStore(&Source[*corev1.Pod]{}, Handler[*corev1.Pod, int]{

@@ -56,3 +56,16 @@ func TestClaimTakesOverFromAnyPartButOneThatRuns(t *testing.T) {
 	testkit.Check(t, claim(2))
 	expect(2)
 }
+
+func TestALabelThatIsNotTextFailsTheScrape(t *testing.T) {
+	desc := prometheus.NewDesc("level", "A level.", []string{"name"}, nil)
+	for label, valid := range map[string]bool{"text": true, "\xff": false} {
+		registry := prometheus.NewRegistry()
+		registry.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
+			promreg.Send(out, desc, prometheus.GaugeValue, 1, label)
+		}))
+		if _, err := registry.Gather(); (err == nil) != valid {
+			t.Errorf("%q: got %v", label, err)
+		}
+	}
+}
