@@ -47,6 +47,13 @@ func TestPlacesInEveryLayout(t *testing.T) {
 	}
 }
 
+func TestOneCgroupCanNameBothThePodAndTheContainer(t *testing.T) {
+	const slice = "/system.slice/x.service/kubepods-pod12_34.slice"
+	equal(t, kmsg.Places(slice+":cri-containerd:abc/sub"), []kmsg.Place{{
+		PodUID: "12-34", PodCgroup: slice, ContainerID: "abc", ContainerCgroup: slice + ":cri-containerd:abc",
+	}})
+}
+
 func TestAPlaceKnowsWhichCgroupsHoldIt(t *testing.T) {
 	place := kmsg.Places(container + "/sub")[0]
 	for cgroup, want := range map[string][3]bool{ // is the container, is above the pod, covers the container

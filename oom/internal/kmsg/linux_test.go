@@ -68,6 +68,7 @@ func TestADeviceCorrectsForStampsThatDrift(t *testing.T) {
 	}{
 		{"the backlog", false, 10 * time.Minute, 50 * time.Minute},
 		{"a backlog from the future", false, 70 * time.Minute, time.Minute},
+		{"the next in that backlog", false, 70*time.Minute + 500*time.Millisecond, time.Minute - 500*time.Millisecond},
 		{"a new record", true, 70*time.Minute + time.Second, 0},
 		{"one right behind it", false, 70*time.Minute + 2*time.Second, 0},
 		{"a new record that is a little late", true, 70*time.Minute + 1900*time.Millisecond, 100 * time.Millisecond},

@@ -220,7 +220,7 @@ func (k *Kill) readSummary(summary []byte) {
 	}
 	_, limit, _ := bytes.Cut(head, []byte(",oom_memcg="))
 	k.Cgroup, k.LimitCgroup = unescape(victim), unescape(limit)
-	k.Global = bytes.HasSuffix(head, []byte(",global_oom"))
+	k.Global = bytes.HasSuffix(head, []byte(",global_oom")) // Linux 5.0 says so only here
 }
 
 // numberAfter reads the number, which may be negative, that follows label in text.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -97,6 +98,12 @@ func TestReportsOfEveryKind(t *testing.T) {
 			at(0, worker.GroupReport()...) + at(0, other.Line(), oomcase.GroupLine("/next"), other.Line()),
 			[]string{attributed, amended, "90 worker in /next limit  group /next"},
 		},
+		"a group after an hour":            {at(time.Hour, worker.GroupReport()...), []string{attributed, amended}},
+		"a group long after a kill":        {at(0, worker.Report()...) + at(time.Minute, group), []string{attributed, "0  in C limit  group C"}},
+		"two groups' lines":                {at(0, summary, worker.Line(), group, oomcase.GroupLine("/next")), []string{attributed, amended, "0  in /next limit  group /next"}},
+		"an empty record":                  {at(0, summary, "", worker.Line()), []string{attributed}},
+		"records with no flags":            {"6,1,0;" + summary + "\n3,2,0;" + worker.Line() + "\n", []string{attributed}},
+		"Linux 5.0, the node ran out":      {at(0, global.Report()[1], oldVictim), []string{"70 worker in C limit global"}},
 		"no report":                        {at(0, worker.Line()), []string{bare}},
 		"no report, but a group":           {at(0, worker.Line(), group), []string{bare, "70 worker in C limit  group C amends"}},
 		"only the group's line":            {at(0, group, worker.Line()), []string{"0  in C limit  group C"}},
@@ -112,7 +119,7 @@ func TestReportsOfEveryKind(t *testing.T) {
 		"the words inside another message": {at(0, "audit: comm="+worker.Line()), nil},
 		"a summary in pieces": {
 			at(0, "oom-kill:constraint=CONSTRAINT_MEMCG,nodemask=(null)", ",cpuset=x,mems_allowed=0,oom_memcg=", pod, "eth0: link up",
-				",task_memcg=", container, ",task=worker,pid=70,uid=0", worker.Line()),
+				",task_memcg=", "eth0: link down", container, ",task=worker,pid=70,uid=0", worker.Line()),
 			[]string{attributed},
 		},
 		"Linux 4":                  {at(0, oldSummary, "Memory cgroup stats for /other: cache:0KB", oldChoice, oldVictim), []string{attributed}},
@@ -128,6 +135,7 @@ func TestReportsOfEveryKind(t *testing.T) {
 var oddNames = map[string]string{ // as the device writes it, and as it is
 	"a (b": "a (b", ") total-vm:1kB": ") total-vm:1kB", ",pid=1,uid=0": ",pid=1,uid=0", ",task_memcg=/x": ",task_memcg=/x",
 	",task=,": ",task=,", "anon-rss:7": "anon-rss:7", "a;b": "a;b", "": "", `a\x0ab`: "a\nb", `\x5cx41`: `\x41`, `\xc3\xa9\xc3`: "é\xc3", `\x1b[2J`: "\x1b[2J",
+	`\xzz\x4`: `\xzz\x4`,
 }
 
 func TestAProcessNameIsText(t *testing.T) {
@@ -150,13 +158,17 @@ func TestResetForgetsTheReportInHand(t *testing.T) {
 }
 
 func TestAnEndlessLineIsSkipped(t *testing.T) {
-	var parser kmsg.Parser
-	chunk := []byte(strings.Repeat("3,1,0,-;"+worker.Line(), 20))
-	for range 10 {
-		parser.Parse(nil, chunk)
+	for _, readSize := range []int{1000, 4 << 20} {
+		var parser kmsg.Parser
+		before := testkit.LiveHeap()
+		for chunk := range slices.Chunk([]byte(strings.Repeat("3,1,0,-;"+worker.Line(), 20_000)), readSize) {
+			parser.Parse(nil, chunk)
+		}
+		if grown := testkit.LiveHeap() - before; grown > 500_000 {
+			t.Errorf("with reads of %d bytes, the heap grew by %d", readSize, grown)
+		}
+		equal(t, describe(parser.Parse(nil, []byte(at(0, worker.Line())+at(0, worker.Report()...)))), []string{"70 worker in C limit P"})
 	}
-	equal(t, testing.AllocsPerRun(1000, func() { parser.Parse(nil, chunk) }), 0)
-	equal(t, describe(parser.Parse(nil, []byte(at(0, worker.Line())+at(0, worker.Report()...)))), []string{"70 worker in C limit P"})
 }
 
 func burst(tb testing.TB) string {

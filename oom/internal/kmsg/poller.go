@@ -30,7 +30,7 @@ const rereadFor = time.Second
 type Poller struct {
 	stampClock
 	system    System
-	ticker    *time.Ticker
+	ticks     <-chan time.Time
 	closed    chan struct{}
 	closeOnce sync.Once
 	onIdle    func()
@@ -57,7 +57,7 @@ func NewPoller(system System, every time.Duration) (*Poller, error) {
 	if _, _, err := p.readLog(); err != nil {
 		return nil, err
 	}
-	p.ticker, p.live = time.NewTicker(every), true
+	p.ticks, p.live = time.Tick(every), true
 	return p, nil
 }
 
@@ -72,14 +72,14 @@ func (p *Poller) Read(buffer []byte) (int, error) {
 	default:
 	}
 	for len(p.unread) == 0 {
-		p.unread = nil
+		p.unread = nil // an empty slice would keep the whole backlog in memory
 		if !p.failed {
 			p.onIdle()
 		}
 		select {
 		case <-p.closed:
 			return 0, fs.ErrClosed
-		case <-p.ticker.C:
+		case <-p.ticks:
 		}
 		if err := p.poll(); err != nil {
 			return 0, err
@@ -92,10 +92,7 @@ func (p *Poller) Read(buffer []byte) (int, error) {
 
 // Close ends a Read that waits.
 func (p *Poller) Close() error {
-	p.closeOnce.Do(func() {
-		p.ticker.Stop()
-		close(p.closed)
-	})
+	p.closeOnce.Do(func() { close(p.closed) })
 	return nil
 }
 

@@ -17,7 +17,8 @@ import (
 
 // A kernel stands in for syslog(2) and /proc/vmstat. It has been up for an hour.
 type kernel struct {
-	boot time.Time
+	boot  time.Time
+	every time.Duration // at which it is polled
 
 	mu      sync.Mutex
 	drift   time.Duration // of the stamps
@@ -28,7 +29,7 @@ type kernel struct {
 	reads   int
 }
 
-func newKernel() *kernel { return &kernel{boot: time.Now().Add(-time.Hour)} }
+func newKernel() *kernel { return &kernel{boot: time.Now().Add(-time.Hour), every: time.Second} }
 
 func (k *kernel) change(f func()) {
 	k.mu.Lock()
@@ -76,10 +77,10 @@ type reading struct {
 	idle  int
 }
 
-// poll reads k once a second until the test ends. after lets time pass, and takes what was read.
+// poll reads k until the test ends. after lets time pass, and takes what was read.
 func poll(t *testing.T, k *kernel) (after func(time.Duration) reading) {
 	t.Helper()
-	poller, err := kmsg.NewPoller(k.system(), time.Second)
+	poller, err := kmsg.NewPoller(k.system(), k.every)
 	testkit.Check(t, err)
 	t.Cleanup(func() { testkit.Check(t, poller.Close()) })
 	var got reading
@@ -136,6 +137,42 @@ func TestAPollerGivesTheSameKillsAsTheDeviceOnceEach(t *testing.T) {
 	})
 }
 
+func TestAPollerWritesRecordsAsTheDeviceDoesAndSkipsOtherLines(t *testing.T) {
+	k := newKernel()
+	k.log = "<6>[    1.000002] a ~\x7f\\\n<6>[    1.000002] the same stamp\n" +
+		"<>[ 2.000000] a\n<6 2.000000] b\n<6>[ .000000] c\n<6>[ 2.] d\n<6>[ 2.000000\n" +
+		"<12>[    3.000000] last\n"
+	poller, err := kmsg.NewPoller(k.system(), time.Second)
+	testkit.Check(t, err)
+	buffer := make([]byte, 1000)
+	n, err := poller.Read(buffer)
+	testkit.Check(t, errors.Join(err, poller.Close()))
+	equal(t, string(buffer[:n]), `6,1,1000002,-;a ~\x7f\x5c`+"\n6,2,1000002,-;the same stamp\n12,3,3000000,-;last\n")
+}
+
+func TestAPollerLetsGoOfTheBacklog(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		k := newKernel()
+		k.log = strings.Repeat(syslogLines("6", 0, strings.Repeat("x", 900)), 2000)
+		before := testkit.LiveHeap()
+		poll(t, k)(0)
+		if grown := testkit.LiveHeap() - before; grown > 500_000 {
+			t.Errorf("the heap grew by %d bytes", grown)
+		}
+	})
+}
+
+func TestAPollerFindsAKillThatWasCountedButNotYetWrittenAtItsStart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		k := newKernel()
+		k.kills, k.every = 1, 100*time.Millisecond
+		after := poll(t, k)
+		after(450 * time.Millisecond)
+		k.change(func() { k.log += syslogLines("3", time.Since(k.boot), worker.Line()) })
+		equal(t, len(after(time.Second).kills), 1)
+	})
+}
+
 func TestAPollerKeepsAProcessNameWholeAndUserSpaceOut(t *testing.T) {
 	for _, name := range oddNames {
 		synctest.Test(t, func(t *testing.T) {
@@ -175,6 +212,11 @@ func TestAPollerReadsEveryTimeIfTheKernelKeepsNoCount(t *testing.T) {
 		after(time.Minute)
 		k.print(worker.Report()...)
 		equal(t, len(after(time.Second).kills), 1)
+
+		k.change(func() { k.log = syslogLines("6", time.Since(k.boot), "all else is overwritten") })
+		if errs := after(time.Minute).errs; len(errs) != 1 || !errors.Is(errs[0], kmsg.ErrOverrun) || errors.Is(errs[0], kmsg.ErrKillMissed) {
+			t.Errorf("got %v, want an overrun that claims no kill", errs)
+		}
 	})
 }
 
@@ -184,7 +226,7 @@ func TestAPollerTellsOfAnOverrunOnlyIfAKillWasLost(t *testing.T) {
 		k.print("booted")
 		k.print(worker.Report()...)
 		after := poll(t, k)
-		after(time.Minute)
+		after(0)
 
 		k.change(func() { _, k.log, _ = strings.Cut(k.log, "\n") }) // our place is gone, but not the old kill
 		k.print(worker.Report()...)
@@ -192,7 +234,7 @@ func TestAPollerTellsOfAnOverrunOnlyIfAKillWasLost(t *testing.T) {
 		equal(t, [2]int{len(got.kills), len(got.errs)}, [2]int{1, 0})
 
 		k.print(worker.Report()...)
-		k.change(func() { k.log = "" })
+		k.change(func() { k.log = syslogLines("8", time.Since(k.boot), worker.Line()) }) // user space cannot stand in for it
 		k.print(worker.Report()...)
 		got = after(time.Minute)
 		if len(got.kills) != 1 || len(got.errs) != 1 || !errors.Is(got.errs[0], kmsg.ErrKillMissed) {
@@ -224,10 +266,13 @@ func TestAPollerFailsAtOnceOrRetriesAndLosesNothing(t *testing.T) {
 }
 
 func TestAPollerCorrectsForStampsThatDrift(t *testing.T) {
-	for _, drift := range []time.Duration{0, 10 * time.Minute, -10 * time.Minute} {
+	for _, c := range []struct {
+		drift   time.Duration
+		noCount bool
+	}{{0, false}, {10 * time.Minute, false}, {-20 * time.Second, false}, {-20 * time.Second, true}} {
 		synctest.Test(t, func(t *testing.T) {
-			k := newKernel()
-			k.drift = drift
+			k, drift := newKernel(), c.drift
+			k.drift, k.noCount = drift, c.noCount
 			k.print(worker.Report()...)
 			opened := time.Now()
 			after := poll(t, k)
