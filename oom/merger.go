@@ -37,7 +37,8 @@ func (m *merger) addKill(k *logKill, out *findings) {
 	k.places = kmsg.Places(k.Cgroup)
 	if n := len(m.kills) - 1; k.Amends {
 		if n < 0 || m.kills[n].Stamp != k.Stamp || m.kills[n].PID != k.PID {
-			return // it did not need the group to be settled
+			k.amendSettled(m.pods)
+			return
 		}
 		m.kills = m.kills[:n]
 	}

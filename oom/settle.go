@@ -80,8 +80,7 @@ func (k *logKill) settleIn(inst *instance, log *logGaps, overdue bool, out *find
 	switch {
 	case k.killedContainer():
 		died = true
-	case k.followed:
-		died = false
+	case k.followed: // the container lived to have another kill
 	case overdue, inst.ended && (!k.backlog || !log.readingBacklog):
 		died = inst.end != reportedWithLog && inst.diedOf(k.time, k.AnonBytes)
 	default:
@@ -112,6 +111,16 @@ func (k *logKill) settleIn(inst *instance, log *logGaps, overdue bool, out *find
 	}
 	inst.groupKilled = inst.groupKilled || k.killedContainer()
 	return true
+}
+
+// amendSettled takes the group of a kill that was settled without it. The kernel can
+// choose again among the processes that are dying, and those are no further kills.
+func (k *logKill) amendSettled(pods *podTable) {
+	if k.locate(pods) && k.killedContainer() {
+		if inst := k.pod.log.find(k.place.ContainerID); inst != nil {
+			inst.groupKilled = true
+		}
+	}
 }
 
 // settleUnnamed is for a kill in a container that no status names, which may be a sandbox.
