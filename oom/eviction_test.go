@@ -45,12 +45,24 @@ func TestEverySourceOfAnEvictionGivesTheSameRecord(t *testing.T) {
 }
 
 func TestAnEventNamesThePodsLatestOwner(t *testing.T) {
-	observer, orphan, adopted := newObserver(t, oom.Options{}), newPod("a"), newPod("a")
+	clock := clocktest.NewFake(noon)
+	observer, orphan, adopted := newObserver(t, oom.Options{Clock: clock}), newPod("a"), newPod("a")
 	orphan.OwnerReferences[0].Controller = nil
 	feed(observer, orphan, adopted)
+	clock.Step(time.Hour)
 	observer.OnDelete(adopted)
 	feed(observer, oomcase.Event(adopted, noon))
 	equal(t, only(t, drain(observer)).OwnerName, "web")
+}
+
+func TestAnEventNamesTheNodeOfAPodThatWasNeverSeen(t *testing.T) {
+	equal(t, only(t, observe(t, oomcase.Event(newPod("a"), noon))).Node, "node-a")
+}
+
+func TestAnUpdateCanGiveAnEventANewSubject(t *testing.T) {
+	aboutDisk := oomcase.Event(newPod("a"), noon)
+	aboutDisk.Annotations["starved_resource"] = "ephemeral-storage"
+	equal(t, podsOf(observe(t, aboutDisk, oomcase.Event(newPod("a"), noon), oomcase.Event(newPod("b"), noon))), []string{"a", "b"})
 }
 
 func TestAnEvictionWithNoTimeTakesTheClocks(t *testing.T) {
@@ -135,8 +147,8 @@ func TestOffendersAreReadFromTheAnnotationsIfThereAreAny(t *testing.T) {
 
 func TestAMalformedQuantityCostsOnlyThatNumber(t *testing.T) {
 	for quantity, want := range map[string]int64{
-		"1.5Gi": 3 << 29, "1Ei": 1 << 60, "2e9": 2e9, "500M": 5e8,
-		"": 0, "lots": 0, "-1Mi": 0, "9Ei": 0, "1e19": 0, "1e-999999999": 0, "0e999999999": 0, strings.Repeat("9", 1e6): 0,
+		"1.5Gi": 3 << 29, "1Ei": 1 << 60, "1.5e9": 1.5e9, "1e+18": 1e18, "500M": 5e8,
+		"": 0, "lots": 0, "-1Mi": 0, "9Ei": 0, "1e19": 0, "1e-999999999": 0, "0e999999999": 0, "e999999999": 0, strings.Repeat("9", 1e6): 0,
 	} {
 		message := oomcase.LowOnMemory + sentence("Container", "a", quantity) + sentence("Container", "b", "2")
 		equal(t, blamed(t, message, nil), []string{fmt.Sprint("a=", want), "b=2"})
@@ -219,7 +231,7 @@ func checkEvictionText(t *testing.T, message, containers, usages string) {
 	}
 }
 
-func TestAnEvictedPodThatSucceededHasTheMessageInItsCondition(t *testing.T) {
+func TestAnEvictedPodCanHaveTheMessageOnlyInItsCondition(t *testing.T) {
 	for _, c := range []struct {
 		reason, message string
 		status          corev1.ConditionStatus
@@ -231,12 +243,14 @@ func TestAnEvictedPodThatSucceededHasTheMessageInItsCondition(t *testing.T) {
 		{"TerminationByKubelet", "Pod was terminated in response to imminent node shutdown.", "True", 0},
 		{"EvictionByEvictionAPI", oomcase.LowOnMemory, "True", 0},
 	} {
-		pod := newPod("a")
-		pod.Status.Phase = corev1.PodSucceeded
-		pod.Status.Conditions = []corev1.PodCondition{{
-			Type: corev1.DisruptionTarget, Status: c.status, Reason: c.reason, Message: c.message, LastTransitionTime: metav1.NewTime(noon),
-		}}
-		equal(t, observe(t, newPod("a"), pod, pod), observe(t, oomcase.Evicted(newPod("a"), noon))[:c.want])
+		for _, phase := range []corev1.PodPhase{corev1.PodSucceeded, corev1.PodFailed} {
+			pod := newPod("a")
+			pod.Status.Phase = phase
+			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady}, {
+				Type: corev1.DisruptionTarget, Status: c.status, Reason: c.reason, Message: c.message, LastTransitionTime: metav1.NewTime(noon),
+			}}
+			equal(t, observe(t, newPod("a"), pod, pod), observe(t, oomcase.Evicted(newPod("a"), noon))[:c.want])
+		}
 	}
 }
 

@@ -115,9 +115,7 @@ func (f *apiFollower) followEvents[T feed.Object](source feed.Source[T]) {
 		if err != nil {
 			f.fail(fmt.Errorf("events: %w, want an Event", err))
 		}
-		// The fake clientset ignores the field selector.
-		return ok && (f.scope.Namespace == "" || n.namespace == f.scope.Namespace) &&
-			(source.FieldSelector == "" || source.FieldSelector == "reason="+n.reason)
+		return ok && (f.scope.Namespace == "" || n.namespace == f.scope.Namespace)
 	}
 	f.events = append(f.events, newFeed(f, source, feed.Handler[T, subject]{
 		Update: func(told subject, event T, initial bool) subject {

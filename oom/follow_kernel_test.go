@@ -1,6 +1,7 @@
 package oom_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -45,25 +46,55 @@ func TestALogThatFailsSetsErrAndIsRetried(t *testing.T) {
 			n.log.Fail(cause)
 			synctest.Sleep(time.Minute)
 			testkit.ErrorContains(t, n.Err(), "the kernel's log", want)
+			equal(t, strings.Contains(n.Err().Error(), "CAP_SYSLOG"), want == "CAP_SYSLOG")
 			equal(t, testkit.Metrics(t, n.registry)["nodekit_oom_healthy"], 0)
+			equal(t, n.logs.Containing("log again"), nil)
 			n.print(oomcase.Worker(pod, 8).GroupReport()...)
 			only(t, n.after(0))
 			testkit.Check(t, n.Err())
+			equal(t, len(n.logs.Containing("log again")), 1)
 		})
 	}
 }
 
-func TestRunClosesTheLogHoweverItEnds(t *testing.T) {
+func TestAReadThatFailedIsNotRetriedAtOnce(t *testing.T) {
+	onNode(t, func(t *testing.T, n *node, pod *corev1.Pod) {
+		t.Helper()
+		n.log.Fail(syscall.EIO)
+		n.print(oomcase.Worker(pod, 8).GroupReport()...)
+		equal(t, n.after(0), nil)
+		only(t, n.after(time.Minute))
+	})
+}
+
+type slowToClose struct{ *oomcase.KernelLog }
+
+func (l slowToClose) Close() error {
+	time.Sleep(time.Second)
+	return l.KernelLog.Close()
+}
+
+func TestRunEndsByItselfIfTheLogIsDeniedAndWaitsForClose(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		stopped, denied := newNode(t).run(oom.Options{}, oom.Scope{}), newNode(t)
-		testkit.Check(t, stopped.stop())
-		denied.log.Fail(fs.ErrPermission)
-		err := denied.run(oom.Options{}, oom.Scope{}).stop()
+		log := slowToClose{oomcase.NewKernelLog(boot)}
+		log.Fail(fs.ErrPermission)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		err := newObserver(t, oom.Options{Kernel: log}).Run(ctx, fake.NewSimpleClientset().CoreV1(), oom.Scope{})
 		testkit.ErrorContains(t, err, "CAP_SYSLOG", "privileged")
 		equal(t, errors.Is(err, fs.ErrPermission), true)
+		testkit.Check(t, ctx.Err())
+		equal(t, log.Closed(), true)
+	})
+}
+
+func TestRunClosesTheLogHoweverItEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stopped := newNode(t).run(oom.Options{}, oom.Scope{})
+		testkit.Check(t, stopped.stop())
 		refused := newNode(t).run(oom.Options{}, oom.Scope{Node: "a b"})
 		testkit.ErrorContains(t, refused.stop(), "Scope.Node")
-		equal(t, [3]bool{stopped.log.Closed(), denied.log.Closed(), refused.log.Closed()}, [3]bool{true, true, true})
+		equal(t, [2]bool{stopped.log.Closed(), refused.log.Closed()}, [2]bool{true, true})
 	})
 }
 
@@ -89,6 +120,36 @@ func TestHasSyncedWaitsForTheBacklog(t *testing.T) {
 		observer := start(t, fake.NewSimpleClientset(), oom.Options{Kernel: log}, oom.Scope{})
 		synctest.Sleep(time.Hour)
 		equal(t, observer.HasSynced(), false)
+		(<-log.idle)()
+		testkit.Check(t, observer.Err())
+	})
+}
+
+func TestHistoryFromTheAPIWaitsOnlyUntilTheBacklogEnds(t *testing.T) {
+	for _, end := range []func(notifyingLog){
+		func(log notifyingLog) { (<-log.idle)() },
+		func(log notifyingLog) { log.Fail(io.EOF) }, // a file in place of the device
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			log, at := notifyingLog{oomcase.NewKernelLog(boot), make(chan func(), 1)}, time.Now().Add(-time.Hour)
+			opts := oom.Options{Kernel: log, Since: at, Logger: new(testkit.Logs).Logger()}
+			observer := start(t, fake.NewSimpleClientset(oomcase.Killed(newPod("a"), at)), opts, oom.Scope{})
+			synctest.Sleep(10 * time.Second)
+			equal(t, drain(observer), nil)
+			end(log)
+			synctest.Wait()
+			only(t, drain(observer))
+			equal(t, observer.HasSynced(), true)
+		})
+	}
+}
+
+func TestALogThatHasNothingNewHasRecovered(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		log := notifyingLog{oomcase.NewKernelLog(boot), make(chan func(), 1)}
+		log.Fail(syscall.EIO)
+		observer := start(t, fake.NewSimpleClientset(), oom.Options{Kernel: log, Logger: new(testkit.Logs).Logger()}, oom.Scope{})
+		equal(t, errors.Is(observer.Err(), syscall.EIO), true)
 		(<-log.idle)()
 		testkit.Check(t, observer.Err())
 	})

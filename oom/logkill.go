@@ -35,7 +35,7 @@ const sandboxScore = -998
 // isSandbox reports whether a victim that no status names is surely a sandbox. A
 // process in the pod's own cgroup is the virtual machine of a runtime such as Kata.
 func (k *logKill) isSandbox() bool {
-	return k.place.ContainerID == "" || k.Process == "pause" && k.HasScoreAdj && k.ScoreAdj == sandboxScore
+	return k.place.ContainerID == "" || k.Process == "pause" && k.ScoreAdj == sandboxScore
 }
 
 // seemsSandbox reports whether a victim is a sandbox, if no status ever names it. The

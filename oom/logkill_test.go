@@ -112,6 +112,69 @@ func TestASandboxGivesOneRecordFromEitherSource(t *testing.T) {
 	}
 }
 
+func TestAVictimThatNoStatusNamesIsToldFromASandbox(t *testing.T) {
+	const noScore = 1001 // as from a kernel that gives none
+	for name, c := range map[string]struct {
+		process        string
+		score          int
+		group, running bool
+		want           oom.Role
+	}{
+		"the lowest score of a Burstable pod": {"worker", 2, false, false, oom.Regular},
+		"the score of a Guaranteed pod":       {"worker", -997, false, false, oom.Regular},
+		"a container that runs pause":         {"pause", 900, false, false, oom.Regular},
+		"a sandbox with another program":      {"sleep", -998, false, false, oom.Sandbox},
+		"no score, but pause":                 {"pause", noScore, true, true, oom.Sandbox},
+		"no score, and no container yet":      {"exe", noScore, false, false, oom.Sandbox},
+		"no score, but a group":               {"worker", noScore, true, false, oom.Regular},
+		"no score, but a container has run":   {"worker", noScore, false, true, oom.Regular},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				pod := newPod("a")
+				if !c.running {
+					pod = starting(pod)
+				}
+				n, victim := newNode(t, pod).run(oom.Options{}, oom.Scope{}), sandboxVictim(pod, 1, c.process, c.score)
+				n.print(victim.Report()[1], strings.TrimSuffix(victim.Line(), fmt.Sprint(" oom_score_adj:", noScore)))
+				if c.group {
+					n.print(oomcase.GroupLine(victim.Cgroup))
+				}
+				equal(t, n.after(20*time.Second), nil)
+				equal(t, only(t, n.after(time.Hour)).Role, c.want)
+			})
+		})
+	}
+}
+
+func TestASandboxsEventTakesNoOtherKillForItsOwn(t *testing.T) {
+	pod, other := newPod("a"), newPod("b")
+	named := oomcase.Worker(pod, 7)
+	named.ScoreAdj = 0
+	for name, c := range map[string]struct {
+		victim oomcase.Victim
+		age    time.Duration
+		want   []string
+	}{
+		"in a named container":    {named, 0, []string{"ProcessKilled a/app"}},
+		"in an unnamed container": {sandboxVictim(pod, 1, "worker", 900), 0, []string{"OOMKilled a/app"}},
+		"in another pod":          {sandboxVictim(other, 1, "exe", 1), 0, []string{"OOMKilled b/"}},
+		"before the start":        {sandboxVictim(pod, 1, "exe", 1), time.Second, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				n := newNode(t, pod, other).run(oom.Options{}, oom.Scope{})
+				n.log.Print(time.Now().Add(-c.age), c.victim.Report()...)
+				synctest.Wait()
+				create(t, n.client, oomcase.SandboxEvent(pod, time.Now()))
+				record := only(t, n.after(0))
+				equal(t, [2]string{record.ID, record.Process}, [2]string{"uid-a//sandbox", ""})
+				equal(t, summaries(n.after(time.Hour)), c.want)
+			})
+		})
+	}
+}
+
 func TestKillsInCreationGiveOneRecordFromBothSources(t *testing.T) {
 	onNode(t, func(t *testing.T, n *node, pod *corev1.Pod) {
 		t.Helper()
@@ -122,6 +185,30 @@ func TestKillsInCreationGiveOneRecordFromBothSources(t *testing.T) {
 		}
 		n.update(pod)
 		equal(t, summaries(n.after(time.Hour)), []string{"OOMKilled a/app"})
+		n.print(sandboxVictim(pod, 9, "worker", 900).GroupReport()...) // that record does not stand for later kills
+		only(t, n.after(time.Hour))
+	})
+}
+
+func TestEveryContainerInAStatusIsKnownHoweverManyThereAre(t *testing.T) {
+	onNode(t, func(t *testing.T, n *node, pod *corev1.Pod) {
+		t.Helper()
+		n.update(withContainers(pod, 70))
+		n.print(oomcase.Worker(pod, 7).GroupReport()...)
+		equal(t, summaries(n.after(0)), []string{"OOMKilled a/app"})
+	})
+}
+
+func TestAPodThatComesBackIntoScopeHasItsKillsReported(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pod := newPod("a")
+		pod.Labels = map[string]string{"tier": "db"}
+		n := newNode(t, pod).run(oom.Options{}, oom.Scope{LabelSelector: "tier=db"})
+		n.update(newPod("a"))
+		n.update(pod)
+		n.print(oomcase.Worker(pod, 7).Report()...)
+		equal(t, n.after(20*time.Second), nil) // a status can come again
+		equal(t, kindsOf(n.after(time.Hour)), "ProcessKilled")
 	})
 }
 

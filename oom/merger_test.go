@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodekit/nodekit/internal/oomcase"
 	"github.com/nodekit/nodekit/oom"
@@ -53,7 +54,9 @@ func TestAKillWaitsForTheFirstListHoweverLongThatTakes(t *testing.T) {
 		failRequests(n.client, "list", "pods", failWhile(&away))
 		n.run(oom.Options{}, oom.Scope{Node: "node-a"})
 		n.print(oomcase.Worker(newPod("a"), 7).Report()...)
+		n.print(oomcase.Worker(newPod("a"), 8).Line())
 		synctest.Sleep(time.Hour)
+		equal(t, n.unreported("unattributed"), 1) // no pod could have helped with this one
 		away.Store(false)
 		equal(t, kindsOf(n.after(time.Minute)), "ProcessKilled")
 	})
@@ -107,6 +110,50 @@ func TestOfContainersThatTheStatusHasForgottenOnlyCertainIDsAreGiven(t *testing.
 		n.run(oom.Options{Since: at}, oom.Scope{})
 		equal(t, summaries(n.after(time.Hour)), []string{"OOMKilled alone/app", "OOMKilled stuck/", "ProcessKilled alone/app"})
 		equal(t, n.unreported("unattributed"), 3)
+	})
+}
+
+func TestAKillInTheBacklogHasWaitedSinceItHappened(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pod, at := newPod("a"), time.Now().Add(-20*time.Second)
+		n := newNode(t, pod)
+		n.log.Print(at, oomcase.Worker(pod, 7).Report()...)
+		n.run(oom.Options{Since: at}, oom.Scope{})
+		equal(t, n.after(9*time.Second), nil)
+		equal(t, kindsOf(n.after(2*time.Second)), "ProcessKilled")
+	})
+}
+
+func TestAKillInAPodThatNamesNoContainerIsReportedUnlessAnEarlierObserverHadTimeTo(t *testing.T) {
+	for age, want := range map[time.Duration][]string{30 * time.Second: {"OOMKilled a/"}, time.Hour: nil} {
+		synctest.Test(t, func(t *testing.T) {
+			pod, at := starting(newPod("a"), "b"), time.Now().Add(-age)
+			n := newNode(t, pod)
+			n.log.Print(at, sandboxVictim(pod, 1, "worker", 900).GroupReport()...)
+			n.run(oom.Options{Since: at}, oom.Scope{})
+			equal(t, summaries(n.after(time.Hour)), want)
+		})
+	}
+}
+
+func TestPast4096EndsTheOldestStopWaitingForTheLog(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n, at := newNode(t), time.Now().Add(-time.Hour)
+		for _, name := range numbers(41) {
+			pod := withContainers(newPod(name), 100)
+			for i := range pod.Status.ContainerStatuses {
+				status := &pod.Status.ContainerStatuses[i]
+				status.State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
+					Reason: "OOMKilled", ContainerID: status.ContainerID, FinishedAt: metav1.NewTime(at),
+				}}
+			}
+			n.update(pod)
+		}
+		n.run(oom.Options{Since: at}, oom.Scope{})
+		early := n.after(0)
+		equal(t, len(early), 4100-4096)
+		all := append(early, n.after(time.Minute)...)
+		equal(t, [2]int{len(all), len(slices.Compact(idsOf(all)))}, [2]int{4100, 4100})
 	})
 }
 

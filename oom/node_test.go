@@ -90,6 +90,17 @@ func starting(pod *corev1.Pod, moreContainers ...string) *corev1.Pod {
 	return pod
 }
 
+// withContainers returns a copy of pod that has that many running containers.
+func withContainers(pod *corev1.Pod, count int) *corev1.Pod {
+	pod = pod.DeepCopy()
+	for _, name := range numbers(count)[1:] {
+		pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{Name: name})
+		pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses,
+			corev1.ContainerStatus{Name: name, ContainerID: "containerd://" + name, State: app(pod).State})
+	}
+	return pod
+}
+
 func kindsOf(records []oom.Record) string {
 	var kinds []string
 	for _, record := range records {

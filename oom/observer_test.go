@@ -114,6 +114,8 @@ func TestAnUpdateWithNoKillAllocatesNothingAndTakesNoLock(t *testing.T) {
 	app(pod).LastTerminationState.Terminated.Reason = "Error"
 	observer.Locked(func() {
 		equal(t, testing.AllocsPerRun(100, func() { observer.OnUpdate(old, pod) }), 0)
+		old.UID, pod.UID = "", "" // as the fake clientset has them
+		equal(t, testing.AllocsPerRun(100, func() { observer.OnUpdate(old, pod) }), 0)
 	})
 }
 

@@ -16,6 +16,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
@@ -154,6 +155,36 @@ func TestRunKnowsThePreviousVersionOfADeletedPod(t *testing.T) {
 	})
 }
 
+func TestRunFollowsAPodsOwnerWithOrWithoutAUID(t *testing.T) {
+	for uid, wantID := range map[types.UID]string{"uid-a": "uid-a/app/evicted", "": "shop/a/app/evicted"} {
+		synctest.Test(t, func(t *testing.T) {
+			orphan, adopted := newPod("a"), newPod("a")
+			orphan.UID, adopted.UID, orphan.OwnerReferences = uid, uid, nil
+			client := fake.NewSimpleClientset(orphan)
+			observer := start(t, client, oom.Options{}, oom.Scope{})
+			applyStep(t, client, oomcase.Step{Pod: adopted})
+			create(t, client, oomcase.Event(adopted, noon))
+			record := only(t, drain(observer))
+			equal(t, [2]string{record.ID, record.OwnerName}, [2]string{wantID, "web"})
+		})
+	}
+}
+
+func TestAnEventIsOutOfScopeOnceItsPodIsForgotten(t *testing.T) {
+	for gone, want := range map[time.Duration]int{time.Minute: 1, 5 * time.Minute: 0} {
+		synctest.Test(t, func(t *testing.T) {
+			pod := newPod("a")
+			pod.Labels = map[string]string{"tier": "db"}
+			client := fake.NewSimpleClientset(pod)
+			observer := start(t, client, oom.Options{}, oom.Scope{LabelSelector: "tier=db"})
+			applyStep(t, client, oomcase.Step{Pod: newPod("a")})
+			synctest.Sleep(gone)
+			create(t, client, oomcase.Event(pod, time.Now()))
+			equal(t, len(drain(observer)), want)
+		})
+	}
+}
+
 func TestANewListRevealsWhatWasMissedAndForgetsWhatIsGone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client := fake.NewSimpleClientset(oomcase.Killed(newPod("history"), noon), newPod("killed"), newPod("gone"))
@@ -231,6 +262,7 @@ func TestRunRefusesBadArgumentsAndEndsRecords(t *testing.T) {
 		observer := newObserver(t, oom.Options{})
 		testkit.ErrorContains(t, observer.Run(t.Context(), client, scope), field)
 		equal(t, slices.Collect(observer.Records(t.Context())), nil)
+		testkit.ErrorContains(t, observer.Err(), "stopped")
 		testkit.ErrorContains(t, observer.Run(t.Context(), client, oom.Scope{}), "twice")
 	}
 	testkit.ErrorContains(t, newObserver(t, oom.Options{}).Run(t.Context(), nil, oom.Scope{}), "client is nil")
@@ -317,6 +349,7 @@ func TestErrSaysWhyRunCannotSeeAndTheLogRepeatsItOnceAMinute(t *testing.T) {
 		away.Store(false)
 		synctest.Sleep(time.Minute)
 		testkit.Check(t, observer.Err())
+		equal(t, len(logs.Containing("can read the API again")), 1)
 
 		testkit.Check(t, stop())
 		testkit.ErrorContains(t, observer.Err(), "stopped")

@@ -117,7 +117,7 @@ func TestRunFromRefusesTheWrongInformers(t *testing.T) {
 		runInformer(t, pods)
 		runInformer(t, events)
 		for want, given := range map[string][]oom.Informer{
-			"informer of pods is nil": {nil}, "events[1] is nil": {pods, events, nil},
+			"informer of pods is nil": {nil}, "events[0] is nil": {pods, nil}, "events[1] is nil": {pods, events, nil},
 			"pods: got a *v1.Event": {events}, "events: got a *v1.Pod": {pods, pods},
 		} {
 			testkit.ErrorContains(t, newObserver(t, oom.Options{}).RunFrom(t.Context(), oom.Scope{}, given[0], given[1:]...), want)

@@ -103,6 +103,16 @@ func TestPodsWithNoUIDAreKnownByName(t *testing.T) {
 	}
 }
 
+func TestAnUpdateFromAnotherPodWithNoUIDIntroducesANewOne(t *testing.T) {
+	for _, old := range []*corev1.Pod{oomcase.Pod("east", "a"), oomcase.Pod("shop", "b")} {
+		observer, pod := newObserver(t, oom.Options{}), newPod("a")
+		old.UID, pod.UID = "", ""
+		feed(observer, old, pod)
+		feed(observer, oomcase.Event(pod, noon))
+		equal(t, only(t, drain(observer)).OwnerName, "web")
+	}
+}
+
 func TestATombstoneCanRevealAKill(t *testing.T) {
 	observer := newObserver(t, oom.Options{})
 	observer.OnDelete(cache.DeletedFinalStateUnknown{Key: "shop/a", Obj: oomcase.Killed(newPod("a"), noon)})
@@ -267,6 +277,17 @@ func TestARecordHasTheContainersRole(t *testing.T) {
 		got[record.Container] = record.Role
 	}
 	equal(t, got, map[string]oom.Role{"app": oom.Regular, "setup": oom.Init, "proxy": oom.Sidecar, "debug": oom.Ephemeral})
+}
+
+func TestEphemeralContainersThatAreAddedLaterHaveTheirRole(t *testing.T) {
+	pod := oomcase.Killed(newPod("a"), noon)
+	pod.Spec.InitContainers = []corev1.Container{{Name: "setup"}}
+	for _, added := range [][]corev1.EphemeralContainer{{{Name: "debug"}}, {{Name: "debug"}, {Name: "trace"}}} {
+		debugged := pod.DeepCopy()
+		debugged.Spec.EphemeralContainers = added
+		debugged.Status.EphemeralContainerStatuses = []corev1.ContainerStatus{{Name: "debug", State: app(pod).State}}
+		equal(t, observe(t, pod, debugged)[1].Role, oom.Ephemeral)
+	}
 }
 
 // mirrorOf returns the API's copy of a static pod.

@@ -43,6 +43,14 @@ func TestWhatIsRememberedGoesAfterThePodsDo(t *testing.T) {
 	equal(t, observer.Remembered(), 1)
 }
 
+func TestAPodThatComesBackIsRememberedOnce(t *testing.T) {
+	observer, pod := newObserver(t, oom.Options{}), newPod("a")
+	observer.OnAdd(pod, false)
+	observer.OnDelete(pod)
+	observer.OnAdd(pod, false)
+	equal(t, observer.Remembered(), 1)
+}
+
 func TestAFloodOfEventsIsRememberedOnlyUpToABound(t *testing.T) {
 	observer, event := newObserver(t, oom.Options{Clock: clocktest.NewFake(noon)}), oomcase.Event(newPod("a"), noon)
 	event.Annotations = nil
