@@ -148,7 +148,7 @@ func TestOffendersAreReadFromTheAnnotationsIfThereAreAny(t *testing.T) {
 func TestAMalformedQuantityCostsOnlyThatNumber(t *testing.T) {
 	for quantity, want := range map[string]int64{
 		"1.5Gi": 3 << 29, "1Ei": 1 << 60, "1.5e9": 1.5e9, "1e+18": 1e18, "500M": 5e8,
-		"": 0, "lots": 0, "-1Mi": 0, "9Ei": 0, "1e19": 0, "1e-999999999": 0, "0e999999999": 0, "e999999999": 0, strings.Repeat("9", 1e6): 0,
+		"": 0, "lots": 0, "-1Mi": 0, "9Ei": 0, "1e19": 0, "1e-999999999": 0, "0e999999999": 0, "e-999999999": 0, strings.Repeat("9", 1e6): 0,
 	} {
 		message := oomcase.LowOnMemory + sentence("Container", "a", quantity) + sentence("Container", "b", "2")
 		equal(t, blamed(t, message, nil), []string{fmt.Sprint("a=", want), "b=2"})

@@ -49,10 +49,11 @@ func TestALogThatFailsSetsErrAndIsRetried(t *testing.T) {
 			equal(t, strings.Contains(n.Err().Error(), "CAP_SYSLOG"), want == "CAP_SYSLOG")
 			equal(t, testkit.Metrics(t, n.registry)["nodekit_oom_healthy"], 0)
 			equal(t, n.logs.Containing("log again"), nil)
-			n.print(oomcase.Worker(pod, 8).GroupReport()...)
-			only(t, n.after(0))
+			n.print("any record")
 			testkit.Check(t, n.Err())
 			equal(t, len(n.logs.Containing("log again")), 1)
+			n.print(oomcase.Worker(pod, 8).GroupReport()...)
+			only(t, n.after(0))
 		})
 	}
 }
