@@ -152,7 +152,7 @@ func TestPast4096EndsTheOldestStopWaitingForTheLog(t *testing.T) {
 		n.run(oom.Options{Since: at}, oom.Scope{})
 		early := n.after(0)
 		equal(t, len(early), 4100-4096)
-		all := append(early, n.after(time.Minute)...)
+		all := slices.Concat(early, n.after(time.Minute))
 		equal(t, [2]int{len(all), len(slices.Compact(idsOf(all)))}, [2]int{4100, 4100})
 	})
 }
