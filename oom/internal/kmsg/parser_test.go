@@ -98,7 +98,7 @@ func TestReportsOfEveryKind(t *testing.T) {
 			at(0, worker.GroupReport()...) + at(0, other.Line(), oomcase.GroupLine("/next"), other.Line()),
 			[]string{attributed, amended, "90 worker in /next limit  group /next"},
 		},
-		"a group after an hour":            {at(time.Hour, worker.GroupReport()...), []string{attributed, amended}},
+		"a group after ten years":          {at(10*365*24*time.Hour, worker.GroupReport()...), []string{attributed, amended}},
 		"a group long after a kill":        {at(0, worker.Report()...) + at(time.Minute, group), []string{attributed, "0  in C limit  group C"}},
 		"two groups' lines":                {at(0, summary, worker.Line(), group, oomcase.GroupLine("/next")), []string{attributed, amended, "0  in /next limit  group /next"}},
 		"an empty record":                  {at(0, summary, "", worker.Line()), []string{attributed}},
