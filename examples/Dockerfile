@@ -7,7 +7,7 @@ COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 ARG EXAMPLE=nodeagent
-RUN CGO_ENABLED=0 go build -trimpath -o /out/example "./examples/$EXAMPLE"
+RUN CGO_ENABLED=0 go build -trimpath -ldflags=-s -o /out/example "./examples/$EXAMPLE"
 
 FROM scratch
 COPY --from=build /out/example /example
