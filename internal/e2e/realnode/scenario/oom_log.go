@@ -100,8 +100,6 @@ func noisyLog(s *stage) {
 	target := s.aim("p")
 	target.killSingly()
 	target.shrink()
-	// An overrun casts doubt on the ends of the last scenario's containers, as docs/oom.md says.
-	time.Sleep(processTime - settleTime)
 
 	s.signalWatchers(syscall.SIGSTOP)
 	s.printk(slices.Repeat([]string{strings.Repeat("x", 900)}, 1500)...) // the ring has 1 MiB
