@@ -53,7 +53,8 @@ func (n *network) assessRanges(f family, out *familyFigures, v view) {
 	}
 	n.pool[f].fill(out)
 	// A missing folder is a node's first state, but also what a wrong mount looks like.
-	unverified := !n.folder.Present && n.cluster.connected && !n.cluster.trustsPods(v)
+	// Only the pods can tell the two apart.
+	unverified := !n.folder.Present && !n.cluster.trustsPods(v)
 	if unverified || n.lacksPodsAddresses() {
 		out.free, out.freeValue = optional{}, 0
 	}

@@ -203,7 +203,7 @@ func newCore(t *testing.T, opts Options) *core {
 	t.Helper()
 	sets, err := opts.rangeSets()
 	testkit.Check(t, err)
-	c := &core{newNetwork(definition{Sets: sets, role: rolePrimary, dualStack: opts.DualStack}, new(newCluster(true)), epoch), epoch}
+	c := &core{newNetwork(definition{Sets: sets, role: rolePrimary, dualStack: opts.DualStack}, new(newCluster()), epoch), epoch}
 	c.change()
 	c.cluster.setPodsHealth(true, epoch)
 	c.restartLeaks(epoch)

@@ -49,7 +49,7 @@ type monitor struct {
 func (m *monitor) init(opts *Options, readsNode bool) {
 	m.clock, m.nodeName = cmp.Or[clock.Clock](opts.Clock, clock.Real{}), opts.NodeName
 	m.newWatcher = fsnotify.NewWatcher
-	m.cluster = newCluster(opts.NodeName != "")
+	m.cluster = newCluster()
 	if readsNode && (opts.Nodes != nil || opts.Client != nil) {
 		m.nodes = m.newNodeFeed(opts)
 	}

@@ -100,7 +100,9 @@ func TestASetFollowsTheConfigurationAsItComesChangesAndGoes(t *testing.T) {
 		testkit.Check(t, h.Err())
 
 		h.configure("10-pods.conf", "pods", `"dataDir": "/run/ipam", "subnet": "10.0.0.0/24", "rangeStart": "10.0.0.10", "rangeEnd": "10.0.0.19"`)
-		wantKnown(t, "free", h.after(time.Second, "pods")[0].IPv4.Free, 10)
+		unused := h.after(time.Second, "pods")[0].IPv4
+		wantKnown(t, "capacity", unused.Capacity, 10)
+		wantUnknown(t, "free with no folder", unused.Free)
 		h.write("/run/ipam/pods/10.0.0.10", "a")
 		wantKnown(t, "free", h.after(time.Second, "pods")[0].IPv4.Free, 9)
 

@@ -24,7 +24,8 @@ type Snapshot struct {
 	// Suspects is sorted by address. It is empty while leaks are unknown.
 	Suspects []Suspect
 
-	// FolderPresent is false until host-local is first called for this network.
+	// FolderPresent is false until host-local is first called for this network, and if the
+	// path or the mount is wrong.
 	FolderPresent bool
 	// Watching is true while changes are seen as they happen, and not by polling.
 	Watching bool
