@@ -53,6 +53,7 @@ func TestAFileThatIsNoShortTextIsRefused(t *testing.T) {
 		strings.Repeat("a", maxFileSize+1): errTooLarge,
 		"abc\xff\r\neth0":                  errNotText,
 		"a\x00b\x00c\x00":                  errNotText,
+		"\x00abc":                          errNotText,
 	} {
 		if _, err := parseOwner([]byte(text)); !errors.Is(err, want) {
 			t.Errorf("%.20q gave %v, want %v", text, err, want)

@@ -160,9 +160,9 @@ func (f *follower) waitForScan(ctx context.Context, alarm *clock.Alarm) scanReas
 		case <-ctx.Done():
 		case <-alarm.C():
 		}
-		f.pulse.beat(time.Now())
 		return reasonPoll
 	}
+	f.pulse.beat(time.Now()) // the first tick is a whole period away
 	ticker := time.NewTicker(pulsePeriod)
 	defer ticker.Stop()
 	for done := ctx.Done(); ; {
@@ -170,7 +170,6 @@ func (f *follower) waitForScan(ctx context.Context, alarm *clock.Alarm) scanReas
 		case <-done:
 			return reasonPeriodic
 		case <-alarm.C():
-			f.pulse.beat(time.Now())
 			return reasonPeriodic
 		case <-ticker.C:
 			if timely := f.pulse.beat(time.Now()); timely && len(f.mirror.disputed) > 0 {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 	"k8s.io/klog/v2"
+	utilsclocktest "k8s.io/utils/clock/testing"
 
 	"github.com/nodekit/nodekit/clock"
 	"github.com/nodekit/nodekit/clock/clocktest"
@@ -18,19 +19,6 @@ import (
 )
 
 func TestMain(m *testing.M) { testkit.Main(m) }
-
-func TestEventsAreNotTimelyUntilAStallHasBeenCaughtUp(t *testing.T) {
-	start := time.Unix(0, 0)
-	p := pulse{last: start}
-	for _, step := range []struct {
-		ms     int
-		timely bool
-	}{{1000, true}, {3000, true}, {5001, false}, {5002, false}, {6000, false}, {6001, true}, {12000, false}, {13000, true}} {
-		if got := p.beat(start.Add(time.Duration(step.ms) * time.Millisecond)); got != step.timely {
-			t.Errorf("at %d ms, timely is %v", step.ms, got)
-		}
-	}
-}
 
 // A stepper drives a follower with a real watch, one step at a time.
 type stepper struct {
@@ -103,22 +91,15 @@ func TestOnlySomeReasonsToScanMeanThatEventsWereLost(t *testing.T) {
 		reasonFolder: "gap: released", reasonOverflow: "gap: released", reasonWatchError: "gap: released",
 	} {
 		s := newStepper(t, 0)
+		first := s.watch
 		s.remove()
 		s.wantScan(reason, want)
+		if closed := errors.Is(first.Add(s.dir), fsnotify.ErrClosed); closed != (want != "") {
+			t.Errorf("after a scan for the reason %q, the first watch is closed: %v", ScanReasons()[reason], closed)
+		}
 		if s.status.Scans[reason] != 1 || !s.status.Watching {
 			t.Errorf("the status is %+v", s.status)
 		}
-	}
-}
-
-func TestEventsThatQueuedUpInAStallAreNotTimed(t *testing.T) {
-	s := newStepper(t, 0)
-	s.remove()
-	s.write("b")
-	s.pulse.last = time.Now().Add(-6 * time.Second)
-	s.wait(2)
-	if got, want := s.delivered(), "released, allocated b"; got != want {
-		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
@@ -195,8 +176,86 @@ func TestMarkersFollowTheirEvents(t *testing.T) {
 	if got := s.updates[0].Markers; len(got) != 1 || got[0].Addr != someAddr || time.Since(got[0].Modified).Abs() > time.Hour {
 		t.Errorf("the markers are %v", got)
 	}
-	s.handle(fsnotify.Event{Name: path, Op: fsnotify.Remove}, true)
-	if got := s.updates[1].Markers; len(got) != 0 {
-		t.Errorf("the markers are %v after the removal", got)
+	for _, op := range []fsnotify.Op{fsnotify.Remove, fsnotify.Rename} {
+		s.handle(fsnotify.Event{Name: path, Op: fsnotify.Create}, true)
+		s.handle(fsnotify.Event{Name: path, Op: op}, true)
+		if got := s.updates[len(s.updates)-1].Markers; len(got) != 0 {
+			t.Errorf("the markers are %v after %v", got, op)
+		}
+	}
+}
+
+// An event is handled some time after it was raised, so its file may have changed again.
+func TestWhatAnEventMakesOfTheFileAsItIsNow(t *testing.T) {
+	const gone, notText = "-", "\xff"
+	for _, test := range []struct {
+		op         fsnotify.Op
+		now, want  string
+		readErrors uint64
+	}{
+		{fsnotify.Write, "b", "rewritten b", 0},
+		{fsnotify.Write, notText, "rewritten", 1},
+		{fsnotify.Write, gone, "", 0},
+		{fsnotify.Create, "b", "rewritten b", 0},
+		{fsnotify.Create, gone, "rewritten", 0},
+		{fsnotify.Rename, "b", "rewritten b", 0},
+		{fsnotify.Rename, gone, "released timed", 0},
+		{fsnotify.Remove, "b", "released timed", 0},
+	} {
+		s := newStepper(t, time.Second)
+		if s.write(test.now); test.now == gone {
+			s.remove()
+		}
+		s.handle(fsnotify.Event{Name: filepath.Join(s.dir, someAddr.String()), Op: test.op}, true)
+		if got := s.delivered(); got != test.want || s.status.ReadErrors != test.readErrors {
+			t.Errorf("%v with %q on file: got %q and %d errors, want %q", test.op, test.now, got, s.status.ReadErrors, test.want)
+		}
+	}
+}
+
+func TestOnlyAnEventOfTheFolderOrAboveItCallsForAScan(t *testing.T) {
+	s := newStepper(t, time.Second)
+	for event, want := range map[fsnotify.Event]string{
+		{Name: s.dir, Op: fsnotify.Remove}:                           "folder",
+		{Name: s.dir, Op: fsnotify.Chmod}:                            "chmod",
+		{Name: s.dir, Op: fsnotify.Write}:                            "",
+		{Name: filepath.Dir(s.dir), Op: fsnotify.Rename}:             "folder",
+		{Name: s.dir[:len(s.dir)-1], Op: fsnotify.Remove}:            "",
+		{Name: s.dir + "x" + someAddr.String(), Op: fsnotify.Remove}: "",
+		{Name: filepath.Join(s.dir, lockName), Op: fsnotify.Chmod}:   "",
+	} {
+		var got string
+		if reason, due := s.handle(event, true); due {
+			got = ScanReasons()[reason]
+		}
+		if got += s.delivered(); got != want {
+			t.Errorf("%v: got %q, want %q", event, got, want)
+		}
+	}
+}
+
+func TestAFolderOfNetworksIsRefusedUnlessItHasBeenAStore(t *testing.T) {
+	for _, check := range []bool{false, true} {
+		s := newStepper(t, time.Second)
+		s.CheckFolder = check
+		s.remove()
+		testkit.Check(t, os.Mkdir(filepath.Join(s.dir, "pods"), 0o755))
+		s.wantScan(reasonPoll, "released timed")
+
+		s.wasStore = false
+		err := s.scan(reasonPoll)
+		if last := s.updates[0]; (err != nil) != check || last.Synced == check || !errors.Is(last.Err, err) {
+			t.Errorf("with CheckFolder %v: got %v and %+v", check, err, last)
+		}
+	}
+}
+
+func TestFollowEndsItsWatchAndItsTimer(t *testing.T) {
+	fake := utilsclocktest.NewFakeClock(time.Unix(0, 0))
+	ctx, cancel := context.WithCancel(t.Context())
+	var watcher *fsnotify.Watcher
+	testkit.Check(t, Follow(ctx, t.TempDir(), Options{Clock: fake, NewWatcher: keepWatcher(&watcher)}, func(Update) { cancel() }))
+	if err := watcher.Add(t.TempDir()); !errors.Is(err, fsnotify.ErrClosed) || fake.HasWaiters() {
+		t.Errorf("the watcher gives %v, and a timer is left: %v", err, fake.HasWaiters())
 	}
 }

@@ -11,7 +11,8 @@ const (
 
 // A pulse notices that the follower has not been running, as when the process was
 // stopped, frozen or starved. Events carry no time, so those that queued up meanwhile
-// cannot be timed.
+// cannot be timed. A follower that slept until the next event could not tell a stall from
+// a quiet folder, so it must wake up even when idle.
 //
 // It takes the system's time, never that of Options.Clock: the kernel's queue fills in
 // real time, and a step of a fake clock delays no event.
