@@ -67,10 +67,9 @@ func (n *Network) RangeSets(podCIDRs []netip.Prefix) (sets [][]Range) {
 }
 
 func (t Template) fill(podCIDRs []netip.Prefix) Range {
-	for _, cidr := range podCIDRs {
+	for _, cidr := range podCIDRs { // a Node has at most one of each family
 		if t.Source != Configured && cidr.Addr().Is4() == t.isIPv4() {
 			t.Subnet = cidr
-			break
 		}
 	}
 	return t.Range

@@ -77,6 +77,19 @@ func bridge(name, subnet string) string {
 
 func multus(fields string) string { return `{"name": "multus", "type": "multus", ` + fields + `}` }
 
+func padded(text string, size int) string { return text + strings.Repeat(" ", size-len(text)) }
+
+// chainOfLinks returns a tree in which name reaches a network through that many links.
+func chainOfLinks(name string, links int) tree {
+	files := tree{}
+	for i := range links {
+		next := fmt.Sprint("/link-", i)
+		files[name], name = "-> "+next, next
+	}
+	files[name] = bridge("a", "10.1.0.0/24")
+	return files
+}
+
 const (
 	flannel   = `{"type": "flannel", "dataDir": "/not/host-locals", "delegate": {"isDefaultGateway": true}}`
 	subnetEnv = "FLANNEL_NETWORK=10.5.0.0/16\nFLANNEL_SUBNET=10.5.3.1/24\nFLANNEL_MTU=1400\n"
@@ -113,14 +126,18 @@ func TestNetworksAreThoseThatHostLocalIsGiven(t *testing.T) {
 			tree{"a.conflist": "-> /opt/a", "/opt/a": list("a", calls("ptp", `"dataDir": "/var/run/ipam", `)), "/var/run": "-> /run", "/run/ipam": "-> ../../../data"},
 			"*/data/a [10.9.0.0/24] [fd09::/64]",
 		},
+		"40 links":        {chainOfLinks("a.conflist", maxLinks), "*a [10.1.0.0/24]"},
+		"1 MiB":           {tree{"a.conflist": padded(bridge("a", "10.1.0.0/24"), maxFileSize)}, "*a [10.1.0.0/24]"},
 		"a linked folder": {tree{"/etc/cni": "-> /opt/cni", "/opt/cni/net.d/a.conflist": bridge("a", "10.1.0.0/24")}, "*a [10.1.0.0/24]"},
 
-		"Calico":             {tree{"a.conflist": list("a", calls("calico", `"subnet": "usePodCidr", `))}, "*a [10.9.0.0/24]"},
-		"Calico, dual-stack": {tree{"a.conflist": list("a", calls("calico", `"ranges": [[{"subnet": "usePodCIDR"}], [{"subnet": "usePodCidrIPv6"}]], `))}, "*a [10.9.0.0/24] [fd09::/64]"},
-		"Antrea":             {tree{"a.conflist": list("a", calls("antrea", `"subnet": "10.1.0.0/24", `))}, "*a [10.1.0.0/24] [10.9.0.0/24] [fd09::/64]"},
-		"overlaps the Node":  {tree{"a.conflist": list("a", calls("antrea", `"subnet": "10.9.0.0/16", `))}, "*a [fd09::/64]"},
-		"AWS, off":           {tree{"a.conflist": list("a", `{"type": "aws-cni"}`, fmt.Sprintf(egress, `"false"`))}, ""},
-		"AWS, on":            {tree{"a.conflist": list("a", `{"type": "aws-cni"}`, fmt.Sprintf(egress, `"true"`))}, "a [169.254.8.0/22]"},
+		"Calico":                  {tree{"a.conflist": list("a", calls("calico", `"subnet": "usePodCidr", `))}, "*a [10.9.0.0/24]"},
+		"Calico, dual-stack":      {tree{"a.conflist": list("a", calls("calico", `"ranges": [[{"subnet": "usePodCIDR"}], [{"subnet": "usePodCidrIPv6"}]], `))}, "*a [10.9.0.0/24] [fd09::/64]"},
+		"Calico, beside a subnet": {tree{"a.conflist": list("a", calls("calico", `"ranges": [[{"subnet": "usePodCidr"}, {"subnet": "10.1.0.0/24"}]], `))}, "*a [10.9.0.0/24, 10.1.0.0/24]"},
+		"Antrea":                  {tree{"a.conflist": list("a", calls("antrea", `"subnet": "10.1.0.0/24", `))}, "*a [10.1.0.0/24] [10.9.0.0/24] [fd09::/64]"},
+		"overlaps the Node":       {tree{"a.conflist": list("a", calls("antrea", `"subnet": "10.9.0.0/16", `))}, "*a [fd09::/64]"},
+		"AWS, off":                {tree{"a.conflist": list("a", `{"type": "aws-cni"}`, fmt.Sprintf(egress, `"false"`))}, ""},
+		"AWS, unset":              {tree{"a.conflist": list("a", `{"type": "egress-v4-cni", "ipam": {"type": "host-local"}}`)}, ""},
+		"AWS, on":                 {tree{"a.conflist": list("a", `{"type": "aws-cni"}`, fmt.Sprintf(egress, `"true"`))}, "a [169.254.8.0/22]"},
 
 		"flannel": {tree{"a.conflist": list("a", flannel), defaultSubnetFile: subnetEnv}, "*a [10.5.3.0/24]"},
 		"flannel, with its own paths": {
@@ -144,7 +161,16 @@ func TestNetworksAreThoseThatHostLocalIsGiven(t *testing.T) {
 		},
 		"Multus, with a network in the API": {tree{"0.conf": multus(`"clusterNetwork": "in-the-api"`), "1.conflist": bridge("a", "10.1.0.0/24")}, "? a [10.1.0.0/24]"},
 		"Multus, with no network":           {tree{"0.conf": multus(`"logLevel": "debug"`), "1.conflist": bridge("a", "10.1.0.0/24")}, "*a [10.1.0.0/24]"},
-		"Multus, with itself":               {tree{"0.conf": multus(`"clusterNetwork": "/etc/cni/net.d/0.conf"`)}, "?"},
+		"Multus, with a nameless delegate":  {tree{"0.conf": multus(`"delegates": [{"type": "ptp", "ipam": {"type": "host-local", "subnet": "10.1.0.0/24"}}]`)}, "*multus [10.1.0.0/24]"},
+		"Multus, with a name that it has too": {
+			tree{"0.conf": multus(`"clusterNetwork": "multus"`), "1.conflist": bridge("a", "10.1.0.0/24"), "2.conflist": bridge("multus", "10.2.0.0/24")},
+			"*multus [10.2.0.0/24] a [10.1.0.0/24]",
+		},
+		"Multus, with its own confDir": {tree{"0.conf": multus(`"clusterNetwork": "a", "confDir": "/opt"`), "/opt/0.conf": "{", "/opt/1.conflist": bridge("a", "10.1.0.0/24")}, "*a [10.1.0.0/24]"},
+		"Multus, with an empty folder": {tree{"0.conf": multus(`"clusterNetwork": "/opt"`), "/opt/README": ""}, "?"},
+		"Multus, with a missing path":  {tree{"0.conf": multus(`"clusterNetwork": "/host/missing.conf"`)}, "?"},
+		"Multus, with 64 networks":     {tree{"0.conf": multus(`"clusterNetwork": "a", "defaultNetworks": [` + strings.Repeat(`"b", `, maxDelegates-1) + `"b"]`)}, "?"},
+		"Multus, with itself":          {tree{"0.conf": multus(`"clusterNetwork": "/etc/cni/net.d/0.conf"`)}, "?"},
 	} {
 		root := test.files.write(t)
 		config, err := Read(root, confDir)
@@ -164,27 +190,37 @@ func TestABrokenFileIsNamedAndHidesNoOtherNetwork(t *testing.T) {
 		files tree
 		want  string
 	}{
-		"unexpected end of JSON":   {tree{"1.conflist": ""}, "?"},
-		"missing 'type'":           {tree{"1.conf": bridge("a", "10.1.0.0/24")}, "?"},
-		"it has no plugins":        {tree{"1.conflist": `{"name": "a"}`}, "?"},
-		"a/x.conf":                 {tree{"1.conflist": bridge("a", "10.1.0.0/24"), "a/x.conf": "{"}, "?"},
-		"larger than 1 MiB":        {tree{"1.conf": strings.Repeat(" ", maxFileSize+1)}, "?"},
-		"not a regular file":       {tree{"1.conf": "-> /etc"}, "?"},
-		"no such file":             {tree{"1.conf": "-> /nowhere"}, "?"},
-		"too many levels":          {tree{"1.conf": "-> 1.conf"}, "?"},
-		"invalid characters":       {tree{"1.conflist": bridge("../a", "10.1.0.0/24")}, "?"},
-		"delegate 0":               {tree{"1.conf": multus(`"delegates": [{}]`)}, "?"},
-		"more than 64 delegates":   {tree{"1.conf": multus(`"delegates": [` + strings.Repeat("{}, ", maxDelegates) + `{}]`)}, "?"},
-		`"10.1.0"`:                 {ranges(`[[{"subnet": "10.1.0.0/24", "gateway": "10.1.0"}]]`), "?"},
-		"range set 0: subnet":      {ranges(`[[{"subnet": "10.1.0.0"}]]`), "*a"},
-		"no host bits":             {ranges(`[[{"subnet": "10.1.0.1/24"}]]`), "*a"},
-		"range set is empty":       {ranges(`[[]]`), "*a"},
-		"not of one family":        {ranges(`[[{"subnet": "10.1.0.0/24"}, {"subnet": "fd00::/64"}]]`), "*a"},
-		"overlaps":                 {ranges(`[[{"subnet": "10.1.0.0/24"}], [{"subnet": "10.1.0.0/16"}]]`), "*a"},
-		"at most 1024 ranges":      {ranges(`[[` + strings.Join(many, ", ") + `]]`), "*a"},
-		"/run/flannel/subnet.env":  {tree{"1.conflist": list("a", flannel)}, "*a"},
-		"neither FLANNEL_SUBNET":   {tree{"1.conflist": list("a", flannel), defaultSubnetFile: ""}, "*a"},
-		"subnet.env: FLANNEL_SUBN": {tree{"1.conflist": list("a", flannel), defaultSubnetFile: "FLANNEL_SUBNET=10.5.3.1"}, "*a"},
+		"unexpected end of JSON":            {tree{"1.conflist": ""}, "?"},
+		"missing 'type'":                    {tree{"1.conf": bridge("a", "10.1.0.0/24")}, "?"},
+		"it has no plugins":                 {tree{"1.conflist": `{"name": "a"}`}, "?"},
+		"a/x.conf":                          {tree{"1.conflist": bridge("a", "10.1.0.0/24"), "a/x.conf": "{"}, "?"},
+		"larger than 1 MiB":                 {tree{"1.conflist": padded(bridge("a", "10.1.0.0/24"), maxFileSize+1)}, "?"},
+		"levels of symbolic links":          {chainOfLinks("1.conflist", maxLinks+1), "?"},
+		"/var/lib/cni/networks/a: too many": {tree{"1.conflist": bridge("a", "10.1.0.0/24"), "/var/lib/cni/networks/a": "-> a"}, "?"},
+		"net.d/a: too many":                 {tree{"1.conflist": bridge("a", "10.1.0.0/24"), "a": "-> a"}, "?"},
+		"cannot unmarshal number":           {tree{"1.conf": multus(`"clusterNetwork": 7`)}, "?"},
+		"/opt/a.conf: ":                     {tree{"1.conf": multus(`"clusterNetwork": "/opt/a.conf", "defaultNetworks": ["c"]`), "/opt/a.conf": "{"}, "?"},
+		"delegate 1":                        {tree{"1.conf": multus(`"delegates": [` + bridge("a", "10.1.0.0/24") + `, {}, {}]`)}, "*a [10.1.0.0/24]"},
+		"too small":                         {tree{"1.conf": multus(`"delegates": [` + bridge("a", "10.1.0.0/31") + `]`)}, "*a"},
+		"more than 64":                      {tree{"1.conf": multus(`"clusterNetwork": "a", "defaultNetworks": [` + strings.Repeat(`"b", `, maxDelegates) + `"b"]`)}, "?"},
+		"10.2.0.0/31":                       {ranges(`[[{"subnet": "usePodCidr"}, {"subnet": "10.2.0.0/31"}]]`), "*a"},
+		"it is too small":                   {tree{"1.conflist": list("a", flannel), defaultSubnetFile: "FLANNEL_SUBNET=10.5.3.1/32"}, "*a"},
+		"not a regular file":                {tree{"1.conf": "-> /etc"}, "?"},
+		"no such file":                      {tree{"1.conf": "-> /nowhere"}, "?"},
+		"too many levels":                   {tree{"1.conf": "-> 1.conf"}, "?"},
+		"invalid characters":                {tree{"1.conflist": bridge("../a", "10.1.0.0/24")}, "?"},
+		"delegate 0":                        {tree{"1.conf": multus(`"delegates": [{}]`)}, "?"},
+		"more than 64 delegates":            {tree{"1.conf": multus(`"delegates": [` + strings.Repeat("{}, ", maxDelegates) + `{}]`)}, "?"},
+		`"10.1.0"`:                          {ranges(`[[{"subnet": "10.1.0.0/24", "gateway": "10.1.0"}]]`), "?"},
+		"range set 0: subnet":               {ranges(`[[{"subnet": "10.1.0.0"}]]`), "*a"},
+		"no host bits":                      {ranges(`[[{"subnet": "10.1.0.1/24"}]]`), "*a"},
+		"range set is empty":                {ranges(`[[]]`), "*a"},
+		"not of one family":                 {ranges(`[[{"subnet": "10.1.0.0/24"}, {"subnet": "fd00::/64"}]]`), "*a"},
+		"overlaps":                          {ranges(`[[{"subnet": "10.1.0.0/24"}], [{"subnet": "10.1.0.0/16"}]]`), "*a"},
+		"at most 1024 ranges":               {ranges(`[[` + strings.Join(many, ", ") + `]]`), "*a"},
+		"/run/flannel/subnet.env":           {tree{"1.conflist": list("a", flannel)}, "*a"},
+		"neither FLANNEL_SUBNET":            {tree{"1.conflist": list("a", flannel), defaultSubnetFile: ""}, "*a"},
+		"subnet.env: FLANNEL_SUBN":          {tree{"1.conflist": list("a", flannel), defaultSubnetFile: "FLANNEL_SUBNET=10.5.3.1"}, "*a"},
 	} {
 		test.files["2.conflist"] = bridge("b", "10.2.0.0/24")
 		root := test.files.write(t)
@@ -196,9 +232,27 @@ func TestABrokenFileIsNamedAndHidesNoOtherNetwork(t *testing.T) {
 	}
 }
 
+func TestEachBrokenFileIsNamedOnce(t *testing.T) {
+	root := tree{"0.conf": multus(`"clusterNetwork": "a"`), "1.conflist": bridge("a", "10.1.0.1/24"), "2.conf": "{"}.write(t)
+	_, err := Read(root, confDir)
+	for _, file := range []string{"1.conflist", "2.conf"} {
+		if n := strings.Count(fmt.Sprint(err), file); n != 1 {
+			t.Errorf("%s is named %d times in: %v", file, n, err)
+		}
+	}
+}
+
+func TestWithNoRootPathsAreTakenAsTheyAre(t *testing.T) {
+	dir := string(tree{"a.conflist": bridge("a", "10.1.0.0/24")}.write(t))
+	config, err := Read("", filepath.Join(dir, confDir))
+	if got, want := describe("", config), "*a [10.1.0.0/24]"; got != want || err != nil {
+		t.Errorf("got %q and %v, want %q", got, err, want)
+	}
+}
+
 func TestANetworkIsAsNewAsItsNewestFile(t *testing.T) {
-	root := tree{"a.conflist": list("a", flannel), defaultSubnetFile: subnetEnv}.write(t)
-	for i, file := range []string{defaultSubnetFile, confDir + "/a.conflist"} {
+	root := tree{"a.conflist": list("a", flannel), "a/1.conf": `{"type": "portmap"}`, defaultSubnetFile: subnetEnv}.write(t)
+	for i, file := range []string{defaultSubnetFile, confDir + "/a.conflist", confDir + "/a/1.conf"} {
 		want := time.Now().AddDate(0, 0, 1+i).Truncate(time.Second)
 		testkit.Check(t, os.Chtimes(filepath.Join(string(root), file), want, want))
 		if config, err := Read(root, confDir); err != nil || !config.Networks[0].Modified.Equal(want) {
