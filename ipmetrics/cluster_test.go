@@ -77,6 +77,7 @@ func TestCapacityFollowsTheNodesCIDRs(t *testing.T) {
 		node := newNode()
 		testkit.Check(t, api.Tracker().Add(node))
 		wantUnknown(t, "capacity with no CIDR", f.after(0).IPv4.Capacity)
+		testkit.Check(t, f.Err())
 		node.Spec.PodCIDR = "10.0.0.0/25"
 		api.updateNode(t, node)
 		wantKnown(t, "capacity from podCIDR", f.after(0).IPv4.Capacity, 125)

@@ -203,7 +203,12 @@ func newCore(t *testing.T, opts Options) *core {
 	t.Helper()
 	sets, err := opts.rangeSets()
 	testkit.Check(t, err)
-	c := &core{newNetwork(definition{Sets: sets, role: rolePrimary, dualStack: opts.DualStack}, new(newCluster()), epoch), epoch}
+	return newCoreOf(definition{Sets: sets, role: rolePrimary, dualStack: opts.DualStack})
+}
+
+// newCoreOf returns a core whose folder is empty, on a node that is known to have no pods.
+func newCoreOf(def definition) *core {
+	c := &core{newNetwork(def, new(newCluster()), epoch), epoch}
 	c.change()
 	c.cluster.setPodsHealth(true, epoch)
 	c.restartLeaks(epoch)
@@ -211,7 +216,29 @@ func newCore(t *testing.T, opts Options) *core {
 }
 
 func (c *core) change(changes ...hostlocal.Change) {
-	c.folderChanged(hostlocal.Update{Synced: true, Present: true, Watching: true, Changes: changes}, c.now)
+	c.folderChanged(hostlocal.Update{Synced: true, Present: true, Watching: true, Changes: changes, Markers: c.markers}, c.now)
+}
+
+// mark replaces the markers with ones that are written now.
+func (c *core) mark(addrs ...string) {
+	c.markers = nil
+	for _, addr := range addrs {
+		c.markers = append(c.markers, hostlocal.Marker{Addr: netip.MustParseAddr(addr), Modified: c.now})
+	}
+	c.change()
+}
+
+// replaceNode takes a Node that is created now.
+func (c *core) replaceNode(cidrs ...string) {
+	c.cluster.node = nodeInfoOf(newNode(cidrs...))
+	c.cluster.node.created = c.now
+	c.define(c.definition, c.now)
+}
+
+// after returns the figures once d has passed.
+func (c *core) after(d time.Duration) Snapshot {
+	c.now = c.now.Add(d)
+	return c.snapshot()
 }
 
 func (c *core) allocate(id string, addr netip.Addr) {

@@ -265,3 +265,49 @@ func TestPodsThatShareAddressesAfterALostStoreAreDuplicates(t *testing.T) {
 		wantKnown(t, "duplicates", f.after(0).IPv4.Duplicates, 2)
 	})
 }
+
+func TestASandboxThatGainsAnAddressHasFiveMinutesAgain(t *testing.T) {
+	c := newCore(t, Options{})
+	c.allocate("a", netip.MustParseAddr("10.0.0.2"))
+	equal(t, "suspects", len(c.after(leakTime).Suspects), 1)
+	c.allocate("a", netip.MustParseAddr("fd00::2"))
+	equal(t, "suspects a second early", len(c.after(leakTime-time.Second).Suspects), 0)
+	equal(t, "suspects", len(c.after(time.Second).Suspects), 2)
+}
+
+func TestAPodExcusesALeakOnlyOnANetworkWhoseAddressItAwaits(t *testing.T) {
+	for name, test := range map[string]struct {
+		pod                *pod
+		primary, secondary uint64
+	}{
+		"the primary one": {&pod{live: true, awaitsPrimary: true}, 0, 1},
+		"a secondary one": {&pod{live: true, awaitsSecondary: true}, 1, 0},
+	} {
+		for role, want := range map[role]uint64{rolePrimary: test.primary, roleSecondary: test.secondary} {
+			c := newCoreOf(definition{Name: "blue", role: role})
+			c.replacePod(nil, &pod{requested: []string{"blue"}})
+			c.allocate("a", netip.MustParseAddr("10.0.0.2"))
+			wantKnown(t, "leaks", c.after(leakTime).IPv4.Leaked, 1)
+			c.replacePod(nil, test.pod)
+			wantKnown(t, fmt.Sprint("leaks in role ", role, " beside a pod that awaits ", name), c.snapshot().IPv4.Leaked, want)
+		}
+	}
+}
+
+func TestAPodThatReportsAnAddressTwiceIsNoDuplicate(t *testing.T) {
+	c := newCore(t, Options{})
+	c.replacePod(nil, runningPod("10.0.0.2", "10.0.0.2"))
+	wantKnown(t, "duplicates", c.snapshot().IPv4.Duplicates, 0)
+}
+
+func TestSuspectsAreEqualOnlyIfEachFieldIs(t *testing.T) {
+	addr, owner := netip.MustParseAddr("10.0.0.2"), Owner{"a", "eth0"}
+	for other, want := range map[Suspect]bool{
+		{addr, owner, epoch.In(time.FixedZone("", 3600))}: true,
+		{addr.Next(), owner, epoch}:                       false,
+		{addr, Owner{}, epoch}:                            false,
+		{addr, owner, epoch.Add(time.Second)}:             false,
+	} {
+		equal(t, fmt.Sprint(other), other.Equal(Suspect{addr, owner, epoch}), want)
+	}
+}

@@ -2,9 +2,12 @@ package ipmetrics
 
 import (
 	"fmt"
+	"net/netip"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/nodekit/nodekit/ipmetrics/internal/cniconf"
 )
 
 func TestWhatIsThereAtTheStartIsUsedButNoAllocation(t *testing.T) {
@@ -124,4 +127,25 @@ func TestAnOwnerThatKeepsGainingAddressesShowsItsFaults(t *testing.T) {
 		equal(t, "surplus", s.IPv4.Surplus, 9)
 		equal(t, "owners without IPv6", s.IPv6.OwnersWithout, 1)
 	})
+}
+
+func TestOwnersAreJudgedAgainWhenTheRangesChange(t *testing.T) {
+	c := newCoreOf(definition{Sets: cniconf.NodeSets()})
+	c.allocate("a", netip.MustParseAddr("10.0.0.2"))
+	c.allocate("a", netip.MustParseAddr("10.0.0.3"))
+	c.replaceNode("10.0.0.0/24", "fd00::/64")
+	s := c.after(settleTime)
+	equal(t, "surplus, owners without IPv6", []uint64{s.IPv4.Surplus, s.IPv6.OwnersWithout}, []uint64{1, 1})
+	c.replaceNode("10.0.0.0/24")
+	s = c.after(settleTime)
+	equal(t, "the same with no IPv6 range", []uint64{s.IPv4.Surplus, s.IPv6.OwnersWithout}, []uint64{1, 0})
+}
+
+func TestTheMarkersSayHowManyAddressesAPodTakesUnlessTheRangesAreKnown(t *testing.T) {
+	for c, surplus := range map[*core]uint64{newGuessingCore(): 0, newCore(t, Options{Ranges: subnets("10.0.0.0/24")}): 1} {
+		c.mark("10.0.0.2", "10.0.0.3")
+		c.allocate("a", netip.MustParseAddr("10.0.0.2"))
+		c.allocate("a", netip.MustParseAddr("10.0.0.3"))
+		equal(t, "surplus", c.after(settleTime).IPv4.Surplus, surplus)
+	}
 }

@@ -32,7 +32,8 @@ type Informer interface {
 // Options configures a Collector or a Set. The zero value needs no cluster, and gives
 // every figure that needs neither the Node nor its Pods.
 type Options struct {
-	// Clock is the source of time. Default: the real one.
+	// Clock is the source of time. Only a pause of the process is measured in real time, so
+	// that a step of a fake clock is not taken for one. Default: the real one.
 	Clock clock.Clock
 
 	// NodeName names this node. It needs Client, Nodes or Pods, and they need it.
@@ -58,7 +59,7 @@ type Options struct {
 	DualStack bool
 
 	// Poll scans at this period instead of watching, as testing/synctest needs. Reuse is
-	// then timed to within the period, and an address that comes and goes between two scans
+	// then timed to within two periods, and an address that comes and goes between two scans
 	// is not seen. A Set also reads the configuration at this period. Default: watch the
 	// folders, and read the configuration every 2 seconds.
 	Poll time.Duration

@@ -25,6 +25,11 @@ func TestAPodsAnnotationsGiveItsSecondaryNetworks(t *testing.T) {
 			status: `[{"name": "a", "ips": ["10.0.0.2"]}, {"name": "b", "ips": ["fd00::2"], "default": true}, {"ips": ["10.0.0.3"]}]`,
 			want:   "[] [] false",
 		},
+		"as many as are allowed": {
+			networks: strings.Repeat(",", maxAnnotated-1) + "a",
+			status:   `[{"name": "a", "ips": [` + strings.Repeat(`"10.0.0.2", `, maxAnnotated-1) + `"::2"]}]`,
+			want:     "[a=::2] [a] false",
+		},
 		"too many": {
 			networks: strings.Repeat("a,", maxAnnotated),
 			status:   `[{"name": "a", "ips": [` + strings.Repeat(`"::2", `, maxAnnotated) + `"::2"]}]`,
@@ -39,6 +44,28 @@ func TestAPodsAnnotationsGiveItsSecondaryNetworks(t *testing.T) {
 			secondary = append(secondary, r.network+"="+r.addr.String())
 		}
 		equal(t, name, fmt.Sprint(secondary, got.requested, got.awaitsSecondary), test.want)
+	}
+}
+
+func TestOnlyAChangeThatMattersMakesAPodDiffer(t *testing.T) {
+	for name, test := range map[string]struct {
+		change  func(*corev1.Pod)
+		differs bool
+	}{
+		"its labels":          {func(p *corev1.Pod) { p.Labels = map[string]string{"a": "b"} }, false},
+		"podIP for podIPs":    {func(p *corev1.Pod) { p.Status.PodIPs, p.Status.PodIP = nil, "10.0.0.2" }, false},
+		"its phase":           {func(p *corev1.Pod) { p.Status.Phase = corev1.PodFailed }, true},
+		"its age":             {func(p *corev1.Pod) { p.CreationTimestamp.Time = epoch }, true},
+		"its address":         {func(p *corev1.Pod) { p.Status.PodIPs[0].IP = "10.0.0.3" }, true},
+		"the networks wanted": {func(p *corev1.Pod) { p.Annotations[networksAnnotation] = "red" }, true},
+		"Multus' record":      {func(p *corev1.Pod) { p.Annotations[networkStatusAnnotation] = "[]" }, true},
+		"the host's network":  {func(p *corev1.Pod) { p.Spec.HostNetwork = true }, true},
+	} {
+		p := newPod("a", corev1.PodRunning, "10.0.0.2")
+		p.Annotations = map[string]string{networksAnnotation: "blue"}
+		before := podOf(p)
+		test.change(p)
+		equal(t, name, []bool{before.equal(podOf(p)), podOf(p).equal(before)}, []bool{!test.differs, !test.differs})
 	}
 }
 

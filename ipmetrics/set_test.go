@@ -82,6 +82,8 @@ func (h *hostFixture) after(d time.Duration, networks ...string) []Snapshot {
 func TestNewSetNamesTheBadArgument(t *testing.T) {
 	_, err := NewSet(Host{}, Options{Ranges: subnets("10.0.0.0/24")})
 	testkit.ErrorContains(t, err, "Options.Ranges")
+	_, err = NewSet(Host{}, Options{RangeSets: [][]Range{subnets("10.0.0.0/24")}})
+	testkit.ErrorContains(t, err, "Options.RangeSets")
 	_, err = NewSet(Host{}, Options{DetectLeaks: true})
 	testkit.ErrorContains(t, err, "Options.Client is nil")
 	for _, root := range []string{"doc.go", filepath.Join(t.TempDir(), "missing")} {
@@ -169,6 +171,7 @@ func TestStrayAndBrokenFilesHideNoNetwork(t *testing.T) {
 		equal(t, "lines logged", len(h.logs.Containing("20-broken.conflist")), 1)
 		h.remove("/etc/cni/net.d/20-broken.conflist")
 		h.after(time.Second, "pods", "pods.bak")
+		equal(t, "recoveries logged", len(h.logs.Containing("can be read again")), 1)
 		wantLines(t, scrape(t, h.Set), "nodekit_ip_healthy 1", `nodekit_ip_network_primary{network="pods"} 1`, `nodekit_ip_network_primary{network="pods.bak"} 0`)
 	})
 }
@@ -319,12 +322,75 @@ func TestASetWatchesOnlySomeFoldersAndPollsTheOthers(t *testing.T) {
 	for i := range maxWatches + 2 {
 		h.allocate(fmt.Sprint("network-", i), "a", "10.0.0.2")
 	}
-	set, err := NewSet(Host{Root: h.root}, Options{Clock: clocktest.NewFake(epoch)})
+	fake := clocktest.NewFake(epoch)
+	set, err := NewSet(Host{Root: h.root}, Options{Clock: fake})
 	testkit.Check(t, err)
 	testkit.Start(t.Context(), t, set.Run)
 	eventually(t, set.HasSynced, func() { t.Fatal(set.Err()) })
 	polled := slices.DeleteFunc(set.Snapshots(), func(s Snapshot) bool { return s.Watching })
 	equal(t, "polled networks", len(polled), 2)
+
+	h.configure("10-pods.conf", "pods", `"subnet": "10.0.0.0/24"`)
+	h.configure("20-late.conf", "late", `"subnet": "10.1.0.0/24"`)
+	var s []Snapshot
+	eventually(t, func() bool {
+		fake.Step(time.Second)
+		s = set.Snapshots()
+		return s[1].Network == "late" && s[0].Synced && s[1].Synced
+	}, func() { t.Fatalf("the figures are %+v", s) })
+	equal(t, "the primary network and another new one are watched", []bool{s[0].Watching, s[1].Watching}, []bool{true, false})
+}
+
+func TestASetFollowsEachChangeOfADefinitionByItself(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := newHost(t)
+		configure := func(file, name, ipam string) { // all at one time, as in an image
+			h.configure(file, name, ipam)
+			backdate(t, filepath.Join(h.root, "etc/cni/net.d", file), time.Since(epoch))
+		}
+		configure("1.conf", "other", `"subnet": "10.1.0.0/24"`)
+		configure("2.conf", "pods", `"subnet": "10.0.0.0/24"`)
+		h.allocate("pods", "a", "10.0.0.2")
+		h.start(Options{DualStack: true})
+		equal(t, "owners without IPv6 on a secondary network", h.after(settleTime, "other", "pods")[1].IPv6.OwnersWithout, 0)
+
+		configure("2.conf", "pods", `"subnet": "10.0.0.0/25"`)
+		wantKnown(t, "free in new ranges", h.after(time.Second, "other", "pods")[1].IPv4.Free, 124)
+
+		h.remove("/etc/cni/net.d/1.conf")
+		configure("3.conf", "other", `"subnet": "10.1.0.0/24"`)
+		equal(t, "owners without IPv6 on the primary one", h.after(settleTime+time.Second, "pods", "other")[0].IPv6.OwnersWithout, 1)
+
+		h.allocate("pods", "b", "10.9.0.2")
+		wantUnknown(t, "free after an allocation outside", h.after(time.Second, "pods", "other")[0].IPv4.Free)
+		h.configure("2.conf", "pods", `"subnet": "10.0.0.0/25"`)
+		wantKnown(t, "free once the file is newer than that", h.after(time.Second, "pods", "other")[0].IPv4.Free, 124)
+
+		configure("0.conf", "pods", `"dataDir": "/run/ipam", "subnet": "10.2.0.0/24"`)
+		h.after(time.Second, "pods", "/var/lib/cni/networks/pods", "other")
+	})
+}
+
+func TestASetKeepsAFolderThatEmptiesAndLeavesOneThatGoes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := newHost(t)
+		h.configure("10-pods.conf", "pods", `"dataDir": "/run/ipam", "subnet": "10.0.0.0/24"`)
+		h.write("/run/ipam/storage/10.0.0.2", "a")
+		h.start(Options{})
+		h.after(0, "pods", "storage")
+		h.remove("/run/ipam/storage/10.0.0.2")
+		equal(t, "releases", h.after(time.Second, "pods", "storage")[1].IPv4.Releases, 1)
+
+		h.remove("/run/ipam/storage")
+		h.after(time.Second, "pods")
+		h.write("/run/ipam/storage", "a follower would fail to read this")
+		h.after(2*time.Second, "pods")
+		equal(t, "logs", h.logs.String(), "")
+
+		h.write("/var/lib/cni/networks", "")
+		h.after(time.Second, "pods")
+		testkit.ErrorContains(t, h.Err(), "/var/lib/cni/networks", "not a directory")
+	})
 }
 
 func TestASetFollowsABoundedNumberOfNetworks(t *testing.T) {
