@@ -167,3 +167,26 @@ func TestLeaksAreAbsentWhileThePodsAreNotInSync(t *testing.T) {
 		equal(t, "recoveries logged", len(f.logs.Containing("followed again")), 2)
 	})
 }
+
+func TestAFirstListIsTrustedAtOnceEvenAfterFailures(t *testing.T) {
+	c := newCluster()
+	c.setPodsHealth(false, epoch)
+	c.setPodsHealth(true, epoch)
+	equal(t, "trusted", c.trustsPods(view{now: epoch, podsCurrent: true}), true)
+}
+
+func TestEachFailedRequestIsCountedAndTheRecoveryLogged(t *testing.T) {
+	for _, resource := range []string{"nodes", "pods"} {
+		synctest.Test(t, func(t *testing.T) {
+			f, api := newFixture(t), newAPI(newNode("10.0.0.0/24"))
+			lists := 0
+			api.PrependReactor("list", resource, func(k8stesting.Action) (bool, runtime.Object, error) {
+				lists++
+				return lists <= 2, nil, errors.New("the server is down")
+			})
+			f.poll(api.options())
+			equal(t, "errors of "+resource, f.after(30*time.Second).APIErrors, 2)
+			f.wantLogs("the server is down", "followed again")
+		})
+	}
+}

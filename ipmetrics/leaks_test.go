@@ -294,6 +294,15 @@ func TestAPodExcusesALeakOnlyOnANetworkWhoseAddressItAwaits(t *testing.T) {
 	}
 }
 
+func TestANetworkThatProvesPrimaryIsJudgedAsSuchAtOnce(t *testing.T) {
+	c := newCoreOf(definition{Name: "pods"})
+	c.replacePod(nil, &pod{live: true, awaitsPrimary: true, requested: []string{"pods"}})
+	c.allocate("a", netip.MustParseAddr("10.0.0.2"))
+	wantKnown(t, "leaks", c.after(leakTime).IPv4.Leaked, 1)
+	c.replaceNode("10.0.0.0/24")
+	wantKnown(t, "leaks, when the pod may hold the address", c.snapshot().IPv4.Leaked, 0)
+}
+
 func TestAPodThatReportsAnAddressTwiceIsNoDuplicate(t *testing.T) {
 	c := newCore(t, Options{})
 	c.replacePod(nil, runningPod("10.0.0.2", "10.0.0.2"))

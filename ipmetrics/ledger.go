@@ -45,7 +45,7 @@ type familyLedger struct {
 // Each ages by itself, or an owner that keeps gaining addresses would never show.
 type nthAddress struct {
 	owner hostlocal.Owner
-	n     int
+	n     int // from 0
 }
 
 func (l *ledger) add(addr netip.Addr, f *file, now time.Time) {
@@ -90,7 +90,7 @@ func (l *ledger) judge(owner hostlocal.Owner, before, after holding, now time.Ti
 			counts.ownersWithout.set(owner, after[f] == 0 && after != holding{}, now)
 		}
 		for n := max(min(before[f], after[f]), l.expected.most[f]); n < max(before[f], after[f]); n++ {
-			counts.surplus.set(nthAddress{owner, n + 1}, after[f] > before[f], now)
+			counts.surplus.set(nthAddress{owner, n}, after[f] > before[f], now)
 		}
 	}
 }

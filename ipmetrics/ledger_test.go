@@ -149,3 +149,13 @@ func TestTheMarkersSayHowManyAddressesAPodTakesUnlessTheRangesAreKnown(t *testin
 		equal(t, "surplus", c.after(settleTime).IPv4.Surplus, surplus)
 	}
 }
+
+func TestAFaultThatComesBackHasTenSecondsAgain(t *testing.T) {
+	c, addr := newCore(t, Options{}), netip.MustParseAddr("10.0.0.2")
+	c.allocate("", addr)
+	c.after(5 * time.Second)
+	c.release(addr)
+	c.allocate("", addr)
+	equal(t, "ownerless a second early", c.after(9*time.Second).IPv4.Ownerless, 0)
+	equal(t, "ownerless", c.after(time.Second).IPv4.Ownerless, 1)
+}

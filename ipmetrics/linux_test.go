@@ -64,6 +64,7 @@ func TestAnUnreadableFolderHasNoFiguresUntilItCanBeRead(t *testing.T) {
 		equal(t, "read errors", s.ReadErrors, 3)
 		equal(t, "IPv4 afterwards", f.after(time.Second).IPv4, Usage{Used: 1})
 		f.wantLogs("Cannot read the network's folder", "can be read again")
+		f.wantLogs(`network="pods"`, `network="pods"`)
 		testkit.Check(t, f.Err())
 	})
 }

@@ -109,6 +109,20 @@ func TestNetdCountsSubnetsItsOwnWay(t *testing.T) {
 	}
 }
 
+func TestNetdAddsUpBothFamiliesAndServesOneNetwork(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
+		f.allocate("a", "10.0.0.2", "10.0.0.3", "fd00::2", "fd00::3")
+		f.poll(Options{})
+		f.after(settleTime)
+		wantLines(t, scrape(t, f.Netd()), "duplicate_ip_count 2")
+
+		registry := prometheus.NewRegistry()
+		testkit.Check(t, registry.Register(f.Netd()))
+		testkit.ErrorContains(t, registry.Register(f.Netd()), "duplicate")
+	})
+}
+
 func TestNetworksShareARegistryAndTheirNamesStayText(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		plain := newFixture(t)

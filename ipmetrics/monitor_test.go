@@ -72,7 +72,7 @@ func gauges(t *testing.T, p part) map[string]float64 {
 func TestAPartThatDoesNotRunHasAnErrorAndNoOtherGauge(t *testing.T) {
 	forEachPart(t, func(t *testing.T, create func(Options) (part, func() Usage)) {
 		t.Helper()
-		p, _ := create(newAPI(newNode("10.0.0.0/24")).options())
+		p, usage := create(newAPI(newNode("10.0.0.0/24")).options())
 		testkit.ErrorContains(t, p.Err(), "not started")
 		equal(t, "synced before Run", p.HasSynced(), false)
 		equal(t, "gauges before Run", gauges(t, p), map[string]float64{"nodekit_ip_healthy": 0})
@@ -86,6 +86,7 @@ func TestAPartThatDoesNotRunHasAnErrorAndNoOtherGauge(t *testing.T) {
 		testkit.Check(t, stop())
 		testkit.ErrorContains(t, p.Err(), "stopped")
 		equal(t, "synced after Run", p.HasSynced(), true)
+		wantKnown(t, "the last free", usage().Free, 252)
 		equal(t, "gauges after Run", gauges(t, p), map[string]float64{"nodekit_ip_healthy": 0})
 		wantLines(t, scrape(t, p, p.Netd()), `nodekit_ip_allocations_total{family="ipv4",network="pods"} 0`, "ip_reuse_time_duration_milliseconds_count 0")
 	})
@@ -132,6 +133,26 @@ func TestTheCallersInformersTakeThePlaceOfTheClient(t *testing.T) {
 		testkit.ErrorContains(t, p.Err(), "the Node is stale")
 		wantUnknown(t, "capacity", usage().Capacity)
 		wantKnown(t, "leaks", usage().Leaked, 1)
+	})
+}
+
+func TestAPartHasSyncedOnlyOnceEverySourceIsRead(t *testing.T) {
+	forEachPart(t, func(t *testing.T, create func(Options) (part, func() Usage)) {
+		t.Helper()
+		api := newAPI(newNode("10.0.0.0/24"))
+		notRun := informers.NewSharedInformerFactory(api, 0).Core().V1()
+		for source, opts := range map[string]Options{"the Node": {Nodes: notRun.Nodes().Informer()}, "the Pods": {Pods: notRun.Pods().Informer()}} {
+			opts.Client, opts.NodeName, opts.DetectLeaks = api.CoreV1(), nodeName, true
+			p, _ := create(opts)
+			testkit.Start(t.Context(), t, p.Run)
+			synctest.Sleep(5 * time.Second)
+			equal(t, "synced without "+source, p.HasSynced(), false)
+		}
+		p, _ := create(Options{})
+		ended, cancel := context.WithCancel(t.Context())
+		cancel()
+		testkit.Check(t, p.Run(ended))
+		equal(t, "synced without the files", p.HasSynced(), false)
 	})
 }
 

@@ -30,7 +30,7 @@ type definition struct {
 	// guessed is true if nothing says that this network uses the Node's pod CIDRs, and we
 	// assume so only until its addresses show otherwise.
 	guessed bool
-	// others holds the sorted names of all networks of the node.
+	// others holds the names of all networks of the node.
 	others []string
 }
 
@@ -70,8 +70,6 @@ type dated struct {
 
 func newNetwork(def definition, c *cluster, now time.Time) *network {
 	n := &network{cluster: c, ledger: ledger{files: map[netip.Addr]*file{}, owners: map[hostlocal.Owner]holding{}}}
-	n.reuse[ipv4].forget()
-	n.reuse[ipv6].forget()
 	n.define(def, now)
 	return n
 }

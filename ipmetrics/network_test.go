@@ -70,6 +70,26 @@ func TestPodsCannotTeachANetworkNamesWithoutBound(t *testing.T) {
 	equal(t, "names", len(c.names), maxNames)
 }
 
+func TestADefinitionEqualsOnlyAnUnchangedOne(t *testing.T) {
+	create := func() *definition {
+		return &definition{Name: "pods", label: "pods", Sets: setsOf("10.0.0.0/24"), Modified: epoch, others: []string{"pods"}}
+	}
+	for field, change := range map[string]func(*definition){
+		"nothing":   func(*definition) {},
+		"name":      func(d *definition) { d.Name = "other" },
+		"label":     func(d *definition) { d.label = "/run/ipam/pods" },
+		"role":      func(d *definition) { d.role = rolePrimary },
+		"dualStack": func(d *definition) { d.dualStack = true },
+		"time":      func(d *definition) { d.Modified = epoch.Add(time.Second) },
+		"ranges":    func(d *definition) { d.Sets = setsOf("10.0.0.0/25") },
+		"others":    func(d *definition) { d.others = append(d.others, "other") },
+	} {
+		changed := create()
+		change(changed)
+		equal(t, "equal after a change of "+field, changed.equal(create()), field == "nothing")
+	}
+}
+
 func TestNewRangesKeepTheAgeOfALeakAndANewRoleDoesNot(t *testing.T) {
 	c := newCoreOf(definition{Name: "pods", role: rolePrimary, Sets: setsOf("10.0.0.0/24")})
 	c.allocate("gone", netip.MustParseAddr("10.0.0.2"))

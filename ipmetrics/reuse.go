@@ -55,6 +55,7 @@ type reuseTimer struct {
 }
 
 // forget drops every release. After lost events, any address may have been used again.
+// The first scan counts as such a loss, so this also makes the timer ready.
 func (t *reuseTimer) forget() {
 	t.releasedAt = recent.Map[netip.Addr, time.Time]{Limit: rememberedReleases}
 }

@@ -6,10 +6,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/fsnotify/fsnotify"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -181,6 +183,7 @@ func TestTwoFoldersOfOneNameHaveTwoLabels(t *testing.T) {
 		h := newHost(t)
 		h.configure("10-pods.conf", "pods", `"dataDir": "/run/ipam", "subnet": "10.0.0.0/24"`)
 		h.allocate("pods", "a", "10.0.0.2")
+		h.allocate("bad\xfd", "a", "10.0.0.2") // of these three, the last has no label left
 		h.allocate("bad\xfe", "a", "10.0.0.2")
 		h.allocate("bad\xff", "a", "10.0.0.2")
 		h.start(Options{})
@@ -386,10 +389,38 @@ func TestASetKeepsAFolderThatEmptiesAndLeavesOneThatGoes(t *testing.T) {
 		h.write("/run/ipam/storage", "a follower would fail to read this")
 		h.after(2*time.Second, "pods")
 		equal(t, "logs", h.logs.String(), "")
+	})
+}
 
-		h.write("/var/lib/cni/networks", "")
-		h.after(time.Second, "pods")
-		testkit.ErrorContains(t, h.Err(), "/var/lib/cni/networks", "not a directory")
+func TestASetReadsTheConfigurationEveryTwoSeconds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := newHost(t)
+		set, err := NewSet(Host{Root: h.root}, Options{})
+		testkit.Check(t, err)
+		testkit.Start(h.logs.Context(t.Context()), t, set.Run)
+		synctest.Wait()
+		h.write("/etc/cni/net.d/broken.conf", "{")
+		synctest.Sleep(2*time.Second - time.Millisecond)
+		testkit.Check(t, set.Err())
+		synctest.Sleep(time.Millisecond)
+		testkit.ErrorContains(t, set.Err(), "broken.conf")
+	})
+}
+
+func TestASetsRunWaitsForEachNetwork(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := newHost(t)
+		h.allocate("pods", "a", "10.0.0.2")
+		set, err := NewSet(Host{Root: h.root}, Options{})
+		testkit.Check(t, err)
+		set.monitor.newWatcher = func() (*fsnotify.Watcher, error) {
+			time.Sleep(time.Minute)
+			return nil, errors.ErrUnsupported
+		}
+		stop := testkit.Start(h.logs.Context(t.Context()), t, set.Run)
+		synctest.Wait()
+		testkit.Check(t, stop())
+		equal(t, "the time to stop", time.Since(epoch), time.Minute)
 	})
 }
 
@@ -401,6 +432,15 @@ func TestASetFollowsABoundedNumberOfNetworks(t *testing.T) {
 	defs, err := survey(Host{Root: h.root, ConfDir: "/none"}, false, nil)
 	equal(t, "networks", len(defs), maxNetworks)
 	testkit.ErrorContains(t, err, "more than 256 networks")
+}
+
+func TestAnUnreadableDataDirIsNamedOnce(t *testing.T) {
+	h := newHost(t)
+	h.configure("1.conf", "a", `"dataDir": "/run/ipam"`)
+	h.configure("2.conf", "b", `"dataDir": "/var/lib/cni/networks"`)
+	h.write("/var/lib/cni/networks", "")
+	_, err := survey(Host{Root: h.root, ConfDir: "/etc/cni/net.d"}, false, nil)
+	equal(t, "mentions", strings.Count(fmt.Sprint(err), "/var/lib/cni/networks: not a directory"), 1)
 }
 
 func TestDiscoverGivesNetworksThatNewTakes(t *testing.T) {

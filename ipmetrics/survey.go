@@ -46,7 +46,6 @@ func survey(host Host, dualStack bool, followed []definition) ([]definition, err
 		def.dualStack = dualStack && def.role != roleSecondary
 		defs, names = append(defs, def), append(names, n.Name)
 	}
-	slices.Sort(names)
 	for i := range defs {
 		defs[i].others = names
 	}

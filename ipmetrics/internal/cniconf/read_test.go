@@ -144,6 +144,7 @@ func TestNetworksAreThoseThatHostLocalIsGiven(t *testing.T) {
 			tree{"a.conf": `{"name": "a", "type": "flannel", "subnetFile": "/x", "ipam": {"dataDir": "/y"}}`, "/x": "\ufeffFLANNEL_IPV6_SUBNET=fd05::1/64\r\n\r\nFLANNEL_SUBNET=10.5.3.1/24 \r\n"},
 			"*/y/a [10.5.3.0/24] [fd05::/64]",
 		},
+		"flannel with only IPv6":    {tree{"a.conflist": list("a", flannel), defaultSubnetFile: "FLANNEL_IPV6_SUBNET=fd05::1/64"}, "*a [fd05::/64]"},
 		"flannel with another IPAM": {tree{"a.conflist": list("a", `{"type": "flannel", "ipam": {"type": "whereabouts"}}`)}, ""},
 		"flannel left over":         {tree{"1.conflist": bridge("a", "10.1.0.0/24"), "2.conflist": list("b", flannel)}, "*a [10.1.0.0/24] b"},
 
