@@ -185,6 +185,7 @@ func TestEachFailedRequestIsCountedAndTheRecoveryLogged(t *testing.T) {
 				return lists <= 2, nil, errors.New("the server is down")
 			})
 			f.poll(api.options())
+			testkit.ErrorContains(t, f.Err(), "the server is down")
 			equal(t, "errors of "+resource, f.after(30*time.Second).APIErrors, 2)
 			f.wantLogs("the server is down", "followed again")
 		})

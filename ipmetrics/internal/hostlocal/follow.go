@@ -148,7 +148,6 @@ func (f *follower) restartWatch() {
 func (f *follower) stopWatch() {
 	if f.watch != nil {
 		f.watch.stop()
-		f.watch = nil
 	}
 }
 
