@@ -129,6 +129,17 @@ func TestAPollIsTimelyForTwoPeriodsInTheSameFolder(t *testing.T) {
 	s.wantScan(reasonPoll, "gap: released")
 }
 
+func TestThePollAfterASlowOneIsLate(t *testing.T) {
+	s := newStepper(t, 0)
+	s.NewWatcher = func() (*fsnotify.Watcher, error) {
+		s.fake.Step(3 * FallbackPoll)
+		return nil, errors.ErrUnsupported
+	}
+	s.wantScan(reasonWatchError, "gap: ")
+	s.remove()
+	s.wantScan(reasonPoll, "released")
+}
+
 func TestTheScansAroundAFailureOrALostWatchAreGaps(t *testing.T) {
 	s := newStepper(t, 0)
 	s.NewWatcher = func() (*fsnotify.Watcher, error) { return nil, errors.ErrUnsupported }

@@ -66,6 +66,17 @@ func TestWhatAScanMakesOfEachDifference(t *testing.T) {
 	}
 }
 
+func TestAnotherInterfaceOfOneContainerIsANewOwner(t *testing.T) {
+	var m mirror
+	m.scanned(holding("a"), unseen)
+	next := holding("a")
+	next.files[0].Owner.Interface = "net1"
+	m.scanned(next, polled)
+	if got, want := m.drain(), "found a, released, allocated a"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestOnlyTheFirstScanFindsFilesAndEachKeepsItsTime(t *testing.T) {
 	var m mirror
 	m.scanned(holding("a"), unseen)

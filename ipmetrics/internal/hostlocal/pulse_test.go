@@ -86,15 +86,16 @@ func TestNeitherAQuietFolderNorASlowScanIsAStall(t *testing.T) {
 	})
 }
 
-func TestAScanThatOvertakesAnEventKeepsTheWatch(t *testing.T) {
+func TestAScanThatOvertakesAnEventKeepsTheWatchEvenInAStall(t *testing.T) {
 	for _, pause := range []time.Duration{0, time.Minute} {
 		synctest.Test(t, func(t *testing.T) {
 			p := newPacer(t)
 			p.mirror.scanned(holding("-"), watched)
-			synctest.Sleep(pause)
-			time.AfterFunc(900*time.Millisecond, func() { p.send(fsnotify.Remove) })
-			if reason, got := p.wait(time.Minute); reason == reasonWatchError || got == "" {
-				t.Errorf("after a pause of %v: got %q, and a scan for the reason %q", pause, got, ScanReasons()[reason])
+			p.deliver = func(Update) { time.Sleep(pause) }
+			p.send(fsnotify.Write)
+			time.AfterFunc(pause+900*time.Millisecond, func() { p.send(fsnotify.Remove) })
+			if reason, _ := p.wait(time.Hour); reason == reasonWatchError || len(p.mirror.files) > 0 {
+				t.Errorf("after a pause of %v: a scan for the reason %q, with the files %v", pause, ScanReasons()[reason], p.mirror.files)
 			}
 		})
 	}

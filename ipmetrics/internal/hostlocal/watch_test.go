@@ -33,6 +33,18 @@ func TestAWatchIsOnTheFolderAndItsParentOrElseOnTheNearestAbove(t *testing.T) {
 	}
 }
 
+func TestAWatchIsNotIntactOnceItsPathLeadsToAnotherFolder(t *testing.T) {
+	top := makeFolder(t, "old/", "old/pods/", "new/", "new/pods/")
+	link := filepath.Join(top, "link")
+	testkit.Check(t, os.Symlink("old", link))
+	w, err := newWatch(filepath.Join(link, "pods"), fsnotify.NewWatcher)
+	testkit.Check(t, errors.Join(err, os.Remove(link), os.Symlink("new", link)))
+	defer w.stop()
+	if w.intact() {
+		t.Error("it is intact")
+	}
+}
+
 func TestAWatchThatCannotBeginIsClosed(t *testing.T) {
 	dir := filepath.Join(makeFolder(t, "file"), "file", "pods")
 	var watcher *fsnotify.Watcher
