@@ -167,13 +167,13 @@ func (d *dispatcher[K]) addAll(why queue.Cause, keys []K) {
 	}
 }
 
-// addFromRun is add from key's own run. It counts during the stop too, so that the
-// key is among those left over.
+// addFromRun has key's run schedule another, unless key was forgotten meanwhile. It
+// counts during the stop too, so that the key is among those left over.
 func (d *dispatcher[K]) addFromRun(key K, why queue.Cause) {
 	hash := d.hasher.Hash(key)
 	d.lock()
 	defer d.unlock()
-	d.queue.Add(hash, key, why, queue.Untimed)
+	d.queue.AddFromRun(hash, key, why)
 }
 
 // A verdict is what follows from a run, and how to count it.

@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -154,6 +155,20 @@ func TestForgetDiscardsAPendingDeleted(t *testing.T) {
 	})
 }
 
+func TestForgetDuringARunPutsOffTheUpdateBehindItUntilTheNextChange(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		informer, g := handledA1(r, options{})
+		informer.change()
+		r.wantCalls("updated A1 A2")
+		informer.OnUpdate(pod("a", "A", 2), pod("a", "A", 3))
+		r.Forget(a)
+		g <- nil
+		r.wantNoMoreCalls()
+		informer.OnUpdate(pod("a", "A", 3), pod("a", "A", 4))
+		r.wantCalls("updated A2 A4")
+	})
+}
+
 func TestResyncsAndAddsOfAnUnchangedObjectCallNothing(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		informer, _ := handledA1(r, options{})
@@ -161,6 +176,18 @@ func TestResyncsAndAddsOfAnUnchangedObjectCallNothing(t *testing.T) {
 		r.Add(a)
 		r.Add(named("unknown"))
 		r.wantNoMoreCalls()
+		r.wantSilence()
+	})
+}
+
+func TestEachEventTakesOneRun(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		registry := prometheus.NewRegistry()
+		informer, g := handledA1(r, options{Registerer: registry})
+		r.wantMetric(registry, "workqueue_adds_total", 1)
+		informer.OnDelete(pod("a", "A", 1))
+		g <- backoff.Permanent(errBoom)
+		r.wantMetric(registry, "workqueue_adds_total", 2)
 	})
 }
 

@@ -9,6 +9,14 @@ func (q *Queue[K]) Add(hash uint64, key K, why Cause, now Instant) {
 	}
 }
 
+// AddFromRun is Add as a result of key's run under way. Like any other result, it
+// does not count if that run is obsolete.
+func (q *Queue[K]) AddFromRun(hash uint64, key K, why Cause) {
+	if r := q.find(hash, key); !r.obsolete {
+		q.request(r, why, Untimed)
+	}
+}
+
 // AddAt has key run once more when due has come. Only the earliest such add of a
 // key is kept.
 func (q *Queue[K]) AddAt(hash uint64, key K, due Instant) {
