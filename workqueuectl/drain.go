@@ -35,7 +35,7 @@ func (d *dispatcher[K]) whenDrained() <-chan struct{} {
 	now := d.now()
 	d.mu.Lock()
 	defer d.unlock()
-	if d.stage < stopping {
+	if d.stage != stopped {
 		d.queue.Advance(now) // a test may just have stepped the clock
 	}
 	if d.drained == nil {

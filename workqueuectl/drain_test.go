@@ -27,6 +27,25 @@ func TestDrainWaitsForTheInitialList(t *testing.T) {
 	})
 }
 
+func TestDrainEndsWhenTheLastKeyIsForgotten(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.build(options{}, succeed)
+		r.Add(a)
+		time.AfterFunc(time.Second, func() { r.Forget(a) })
+		r.check(r.Drain(r.Context()))
+	})
+}
+
+func TestADelayThatEndsAfterRunHasReturnedIsNotLeftOver(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.launch(options{}, succeed)
+		r.AddAfter(a, time.Minute)
+		r.stop()
+		r.step(time.Hour)
+		r.check(r.Drain(r.Context()))
+	})
+}
+
 func TestAnEventBehindOneThatEndsInTheGraceIsLeftOver(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		informer, results := newInformer(), make(chan error)

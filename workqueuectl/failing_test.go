@@ -85,6 +85,7 @@ func TestALoneChangeRunsAFailingKeyAtOnce(t *testing.T) {
 		"a mapped object": func(_ *rig, _, mapped *stubInformer) { mapped.change() },
 		"a new object":    func(_ *rig, _, mapped *stubInformer) { mapped.OnAdd(pod("secret", "S", 1), false) },
 		"Add":             func(r *rig, _, _ *stubInformer) { r.Add(a) },
+		"AddAfter of 0":   func(r *rig, _, _ *stubInformer) { r.AddAfter(a, 0) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			onEveryClock(t, func(r *rig) {

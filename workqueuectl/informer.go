@@ -92,9 +92,9 @@ func (s *subscriptions) awaitInitialLists(clk clock.Clock) bool {
 	return s.ctx.Err() == nil
 }
 
-// close removes the handlers. It returns the error given to fail, if there was one.
+// close removes the handlers, once s.ctx has ended. It returns the error given to
+// fail, if there was one.
 func (s *subscriptions) close() error {
-	s.cancel(nil)
 	var errs []error
 	if fatal, ok := errors.AsType[fatalError](context.Cause(s.ctx)); ok && fatal.from == s {
 		errs = append(errs, fatal.error)

@@ -193,6 +193,7 @@ func TestAddsDuringTheGraceAreIgnored(t *testing.T) {
 		r.cancel()
 		synctest.Wait()
 		r.Add(a)
+		r.AddAfter(a, time.Second)
 		r.wantStatus(a, workqueuectl.Status{State: workqueuectl.Idle})
 		r.stop()
 	})
@@ -201,14 +202,18 @@ func TestAddsDuringTheGraceAreIgnored(t *testing.T) {
 func TestTheKeysOfAnEventThatOutlastsTheStopAreIgnored(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		informer := newInformer()
-		r.build(options{}, succeed)
+		r.build(options{ShutdownGrace: time.Minute}, untilCancelled)
 		r.check(workqueuectl.WatchMapped(r.Controller, informer, func(*corev1.Pod) []key {
-			r.stop()
+			r.cancel()
+			r.wantStillRunning()
 			return []key{a}
 		}))
 		r.start()
-		informer.list(pod("a", "A", 1))
+		r.Add(b)
+		informer.list()
+		informer.OnAdd(pod("a", "A", 1), false)
 		r.wantStatus(a, workqueuectl.Status{State: workqueuectl.Idle})
+		r.stop()
 	})
 }
 

@@ -169,6 +169,9 @@ func TestMaxAttemptsAndPermanentErrorsDropAKeyUntilItIsAddedAgain(t *testing.T) 
 					r.wantStatus(a, workqueuectl.Status{State: workqueuectl.Idle})
 				}
 				r.wantLog("Giving up on key", fmt.Sprint(`key="a" attempts=`, test.attempts))
+				if lines := r.logs.Containing("panicked"); len(lines) > 0 {
+					r.Errorf("logged %q", lines)
+				}
 			})
 		})
 	}

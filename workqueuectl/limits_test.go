@@ -173,6 +173,7 @@ func TestRatesAtTheEdgesOfTheirRangeNeitherWrapAroundNorStall(t *testing.T) {
 		{PerSecond: 1}:                           1,
 		{PerSecond: math.SmallestNonzeroFloat64}: 1,
 		{PerSecond: 1, Burst: math.MaxInt}:       300,
+		{PerSecond: 1e9}:                         300,
 		{PerSecond: workqueuectl.Unlimited}:      300,
 		{PerSecond: math.Inf(1)}:                 300,
 	} {

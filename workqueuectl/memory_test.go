@@ -11,6 +11,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodekit/nodekit/backoff"
 	"github.com/nodekit/nodekit/clock/clocktest"
@@ -43,6 +44,25 @@ func TestABurstLeavesUnder2MBBehindEvenWhileOtherKeysWait(t *testing.T) {
 		}
 		r.step(time.Minute)
 		if kept := liveHeap() - before; kept > 2e6 {
+			t.Errorf("%d bytes are kept", kept)
+		}
+	})
+}
+
+func TestALargeInitialListOfObjectsLeavesUnder1MBBehind(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		informer := newInformer()
+		c, err := workqueuectl.ForObjects("test", informer, workqueuectl.Handler[*metav1.ObjectMeta]{
+			Created: func(context.Context, *metav1.ObjectMeta) error { return nil },
+		}, options{})
+		r.check(err)
+		testkit.Start(r.Context(), r, c.Run)
+		before := liveHeap()
+		for i := range 50_000 {
+			informer.OnAdd(&metav1.ObjectMeta{Name: fmt.Sprint(i)}, true)
+		}
+		informer.list()
+		if kept := liveHeap() - before; kept > 1e6 {
 			t.Errorf("%d bytes are kept", kept)
 		}
 	})

@@ -65,6 +65,22 @@ func TestMetricsMatchTheGoldenTextAndPassLint(t *testing.T) {
 	})
 }
 
+func TestABucketIncludesItsBoundAndTheLastHasNone(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		registry, g := prometheus.NewPedanticRegistry(), make(gate)
+		r.launch(options{Registerer: registry}, g.handle)
+		for _, took := range []time.Duration{time.Second, 3 * time.Hour} {
+			r.Add(a)
+			r.step(took)
+			g <- nil
+		}
+		synctest.Wait()
+		text, err := testutil.CollectAndFormat(registry, expfmt.TypeTextPlain, "workqueue_work_duration_seconds")
+		r.check(err)
+		wantText(r.T, string(text), `le="0.1"} 0`, `le="1"} 1`, `le="1000"} 1`, `le="+Inf"} 2`)
+	})
+}
+
 func TestControllersShareARegistryAndASuccessorTakesOverItsName(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		registry := prometheus.NewPedanticRegistry()

@@ -28,8 +28,8 @@ const Unlimited = math.MaxFloat64
 type Options[K comparable] struct {
 	// Workers is how many keys may run at once. Default: 1.
 	Workers int
-	// Retry spaces the attempts at a failing key. It must not be Disabled. Its
-	// ResetAfter has no effect, since a failing key is never left alone.
+	// Retry spaces the attempts at a failing key. It must not be Disabled.
+	// A key that keeps failing does not start over after ResetAfter.
 	// Default: from 100 ms, doubling up to one minute, jittered.
 	Retry backoff.Policy
 	// RetryRate limits the retries that fail again, across all keys. A retry that

@@ -7,6 +7,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	testingclock "k8s.io/utils/clock/testing"
+
 	"github.com/nodekit/nodekit/internal/testkit"
 	"github.com/nodekit/nodekit/workqueuectl"
 )
@@ -127,6 +129,52 @@ func TestByDefaultAStopCancelsAtOnceAndThatIsNoFailure(t *testing.T) {
 		r.wantStatus(a, workqueuectl.Status{State: workqueuectl.Queued})
 		r.wantStatus(named("late"), workqueuectl.Status{State: workqueuectl.Idle})
 		r.wantLog("Stopped with work left", "2 queued")
+	})
+}
+
+func TestByDefaultAHandlersContextEndsTogetherWithRuns(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.launch(options{}, func(ctx context.Context, _ key) (result, error) {
+			if r.cancel(); ctx.Err() == nil {
+				r.Error("the handler's context outlives Run's")
+			}
+			return result{}, nil
+		})
+		r.Add(a)
+		r.check(<-r.exited)
+	})
+}
+
+func TestAHandlersContextEndsWithItsRunIfThereIsATimeoutAndOtherwiseWithRun(t *testing.T) {
+	for _, timeout := range []time.Duration{0, time.Hour} {
+		inBubble(t, func(r *rig) {
+			r.launch(options{Timeout: timeout, ShutdownGrace: time.Hour}, func(ctx context.Context, _ key) (result, error) {
+				context.AfterFunc(ctx, func() { r.note("ended") })
+				return result{}, nil
+			})
+			r.Add(a)
+			if timeout == 0 {
+				r.wantCalls("a")
+				r.stop()
+				r.wantCalls("ended")
+			} else {
+				r.wantCalls("a", "ended")
+			}
+		})
+	}
+}
+
+func TestRunLeavesNoTimerBehind(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		fake, g := testingclock.NewFakeClock(time.Now()), make(gate)
+		r.clock = fake
+		r.watchSelf(options{ShutdownGrace: time.Minute}, g.handle).list(pod("a", "A", 1))
+		r.cancel()
+		r.wantStillRunning()
+		g <- errBoom
+		if r.stop(); fake.HasWaiters() {
+			r.Errorf("%d timers are left", fake.Waiters())
+		}
 	})
 }
 

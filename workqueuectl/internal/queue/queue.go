@@ -29,7 +29,7 @@ type Queue[K comparable] struct {
 	running       list[K] // oldest first
 
 	backingOff int    // records in that phase
-	untried    int    // records that are
+	untried    int    // records of an initial list that have not finished a run
 	readied    uint64 // times that a key joined the lanes
 
 	latest                 Instant // the latest time that a rule has needed
@@ -77,7 +77,8 @@ func (q *Queue[K]) findOrCreate(hash uint64, key K) (r *record[K], created bool)
 }
 
 // enqueue puts a record that is not running at the end of a lane. The coming run
-// replaces the retry or requeue that the last one scheduled.
+// replaces the retry or requeue that the last one scheduled. Their timer stays until
+// the next reschedule, and does nothing if it rings.
 func (q *Queue[K]) enqueue(r *record[K], to lane, now Instant) {
 	if r.phase != queued {
 		q.readied++
@@ -88,9 +89,6 @@ func (q *Queue[K]) enqueue(r *record[K], to lane, now Instant) {
 	}
 	r.phase, r.leaveAt = queued, Never
 	q.lanes.push(r, to)
-	if r.timer != 0 {
-		q.timers.set(r, r.addAt)
-	}
 	if q.limited[to] {
 		q.wakeForTokens()
 	}

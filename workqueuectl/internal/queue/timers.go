@@ -65,7 +65,7 @@ func (t *timers[K]) fire(now Instant, ring func(*record[K])) {
 	}
 	switch {
 	case t.heapLen >= 2*timerCrowd && t.all[t.heapLen/2].due <= now:
-		t.sweep(0, now, ring) // that is a leaf, so a good share of the heap is due
+		t.sweep(0, now, ring) // that is a leaf, so a good share of the heap is likely to be due
 	case t.crowdInTail(now):
 		t.sweep(t.heapLen, now, ring)
 	}

@@ -74,3 +74,23 @@ func TestNewTimersRingInOrderOfTimeUnlessACrowdIsDue(t *testing.T) {
 		t.Errorf("rang %v", rang)
 	}
 }
+
+func TestTimersInTheHeapRingInOrderOfTimeUnlessACrowdIsDue(t *testing.T) {
+	for _, test := range []struct {
+		timers, due int
+		inOrder     bool
+	}{{timerCrowd - 1, timerCrowd - 1, true}, {16 * timerCrowd, 16, true}, {2 * timerCrowd, 2 * timerCrowd, false}} {
+		var heap timers[int]
+		for _, key := range rand.New(rand.NewPCG(1, 0)).Perm(test.timers) {
+			r := new(record[int])
+			r.entry.Key = key
+			heap.set(r, Instant(key))
+		}
+		heap.absorbTail()
+		var rang []int
+		heap.fire(Instant(test.due-1), func(r *record[int]) { rang = append(rang, r.entry.Key) })
+		if len(rang) != test.due || slices.IsSorted(rang) != test.inOrder {
+			t.Errorf("with %d of %d timers due, rang %v", test.due, test.timers, rang)
+		}
+	}
+}
