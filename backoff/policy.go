@@ -16,7 +16,8 @@ type Policy struct {
 	// Initial is the delay after the first failure. Default: 100 ms, or Max if
 	// that is less.
 	Initial time.Duration
-	// Max caps the delay. Default: one minute, or Initial if that is more.
+	// Max caps the delay. Default: one minute, but at least Initial and at most
+	// ResetAfter.
 	Max time.Duration
 	// Factor multiplies the delay at each further failure. It is at least 1.
 	// Default: 2.
@@ -36,7 +37,7 @@ const NoJitter = -1
 
 // WithDefaults returns p with every zero field filled in: from defaults, or else
 // with the field's own default. A value filled in gives way to one that p sets,
-// as Initial does to a lower Max.
+// as Initial does to a lower Max. Disabled is always p's own.
 func (p Policy) WithDefaults(defaults Policy) Policy { return p.fillFrom(defaults).complete() }
 
 // fillFrom takes each zero field from defaults, within the limits that p's other fields set.
