@@ -178,6 +178,12 @@ func TestATryCountsIfItsKeyStartedOverMeanwhile(t *testing.T) {
 	for name, meanwhile := range map[string]func(*backoff.Backoff[string]){
 		"reset":   func(b *backoff.Backoff[string]) { b.Reset("a") },
 		"expired": func(b *backoff.Backoff[string]) { b.Next("a"); time.Sleep(time.Hour) },
+		"expired, but still stored": func(b *backoff.Backoff[string]) {
+			b.Next("a")
+			time.Sleep(2 * time.Minute)
+			b.Len() // cleans now, and so not again soon
+			time.Sleep(time.Nanosecond)
+		},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			b := mustNew[string](t, backoff.Options{Policy: exact})

@@ -45,6 +45,21 @@ func TestWaitersDoNotAllLeaveAtOnce(t *testing.T) {
 	})
 }
 
+func TestASleepWaitsForItsTurnOnlyAmongOthersAndNeverForNoDelay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		hosts, began := exactHosts(t), time.Now()
+		hosts.SleepWithContext(t.Context(), time.Millisecond)
+		hosts.SleepWithContext(t.Context(), time.Millisecond)
+		go hosts.SleepWithContext(t.Context(), time.Hour)
+		synctest.Wait()
+		hosts.SleepWithContext(t.Context(), 0)
+		hosts.SleepWithContext(t.Context(), 0)
+		if took := time.Since(began); took != 2*time.Millisecond {
+			t.Errorf("slept for %v", took)
+		}
+	})
+}
+
 func TestABacklogLeavesAtNoMoreThanTwiceItsClientsRate(t *testing.T) {
 	for _, qps := range []int{5, 20} {
 		synctest.Test(t, func(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -46,6 +47,26 @@ func TestAnErrorCountsUnlessTheCallerCausedIt(t *testing.T) {
 	hosts.UpdateBackoffWithContext(t.Context(), parse(pods), errors.New("refused"), 0)
 	hosts.UpdateBackoffWithContext(t.Context(), parse(pods), context.Canceled, 0)
 	expectDelay(t, hosts, pods, time.Second)
+}
+
+func TestAnErrorThatComesWithAReplyIsJudgedByItsCode(t *testing.T) {
+	hosts, _ := frozenHosts(t)
+	hosts.UpdateBackoffWithContext(t.Context(), parse(pods), nil, http.StatusBadGateway)
+	hosts.UpdateBackoffWithContext(t.Context(), parse(pods), errors.New("not found"), http.StatusNotFound)
+	expectDelay(t, hosts, pods, 0)
+}
+
+// A dueContext has reached its deadline, but has not ended yet.
+type dueContext struct{ context.Context }
+
+func (dueContext) Deadline() (time.Time, bool) { return time.Now(), true }
+
+func TestAnErrorAtTheCallersDeadlineDoesNotCount(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		hosts := exactHosts(t)
+		hosts.UpdateBackoffWithContext(dueContext{t.Context()}, parse(pods), errors.New("timed out"), 0)
+		expectDelay(t, hosts, pods, 0)
+	})
 }
 
 func TestANilURLIsExemptWhileAHostIsFailing(t *testing.T) {
@@ -114,6 +135,7 @@ func TestPolicyFromEnv(t *testing.T) {
 	}{
 		{"1", "60", exact, ""},
 		{" 1\n", "60\r\n", exact, ""},
+		{"5", "5", backoff.Policy{Initial: 5 * time.Second, Max: 5 * time.Second, Jitter: backoff.NoJitter}, ""},
 		{"", "", disabled, ""},
 		{"0", "0", disabled, ""},
 		{"1", "", disabled, ""},

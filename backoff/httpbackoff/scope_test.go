@@ -33,6 +33,8 @@ const (
 	getNamespace request = "GET /api/v1/namespaces/a"
 	listSecrets  request = "GET /api/v1/secrets"
 	listApps     request = "GET /apis/apps/v1/deployments"
+	listDaemons  request = "GET /apis/apps/v1/daemonsets"
+	newerMetrics request = "GET /apis/metrics.k8s.io/v1/nodes"
 	podMetrics   request = "GET /apis/metrics.k8s.io/v1beta1/namespaces/a/pods"
 	nodeMetrics  request = "GET /apis/metrics.k8s.io/v1beta1/nodes"
 	discovery    request = "GET /apis/metrics.k8s.io/v1beta1"
@@ -43,7 +45,8 @@ const (
 
 var allRequests = []request{
 	listPods, listPodsOfB, getPod, getOtherPod, createPod, evict, evictOther, podLog, otherPodLog, proxied, patchNode,
-	patchStatus, getNamespace, listSecrets, listApps, podMetrics, nodeMetrics, discovery, viaGateway, readyz, upload,
+	patchStatus, getNamespace, listSecrets, listApps, listDaemons, newerMetrics, podMetrics, nodeMetrics, discovery,
+	viaGateway, readyz, upload,
 }
 
 func (r request) send(t *testing.T, hosts *httpbackoff.Hosts, reply roundTripper) time.Duration {
@@ -92,6 +95,7 @@ func TestWhatAFailureDelays(t *testing.T) {
 		"a broken webhook":              {createPod, status(500), []request{createPod}},
 		"a webhook on nodes":            {patchNode, status(500), []request{patchNode}},
 		"a cache that is filling":       {listPods, status(429), []request{listPods}},
+		"one resource of a group":       {listApps, status(500), []request{listApps}},
 		"a timeout":                     {getPod, status(504), []request{getPod, getOtherPod}},
 		"a kubelet that is down":        {podLog, status(500), []request{podLog}},
 		"a pod's own reply":             {proxied, gateway(429), []request{proxied}},
@@ -156,6 +160,22 @@ func TestFailuresOfThreeTargetsInARowDelayTheHost(t *testing.T) {
 				t.Errorf("%s: another request waits: %v, want %v", name, got, tc.want)
 			}
 		})
+	}
+}
+
+func TestFailedTargetsAreForgottenAfterStrictlyMoreThanResetAfter(t *testing.T) {
+	for beyond, want := range map[time.Duration]time.Duration{0: time.Second, 1: 0} {
+		hosts, clk := frozenHosts(t)
+		fail := func(resource string) {
+			hosts.UpdateBackoffWithContext(t.Context(), parse(server+"/api/v1/"+resource), nil, http.StatusInternalServerError)
+		}
+		fail("nodes")
+		fail("secrets")
+		clk.Step(2 * time.Minute)
+		expectDelay(t, hosts, pods, 0)
+		clk.Step(beyond)
+		fail("services")
+		expectDelay(t, hosts, pods, want)
 	}
 }
 

@@ -83,6 +83,15 @@ func TestRetryAfter(t *testing.T) {
 	}
 }
 
+func TestARetryAfterThatOutlastsResetAfterStartsTheDelayOver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		hosts := exactHosts(t)
+		send(t.Context(), hosts, pods, replying(429, "200"))
+		send(t.Context(), hosts, pods, replying(429))
+		expectDelay(t, hosts, pods, time.Second)
+	})
+}
+
 func TestARetryAfterDateIsReadAgainstTheReplysOwnDate(t *testing.T) {
 	for _, skew := range []time.Duration{-time.Hour, 0, 4 * time.Minute} {
 		synctest.Test(t, func(t *testing.T) {
@@ -136,8 +145,8 @@ func TestExemptRequestsNeitherWaitNorCount(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			hosts := newHosts(t, httpbackoff.Options{Policy: exact, Exempt: func(r *http.Request) bool { return r.URL.Path == "/healthz" }})
 			url := "https://cluster.example:6443" + path
-			send(t.Context(), hosts, pods, replying(500))
-			for _, code := range []int{500, 200} {
+			send(t.Context(), hosts, pods, replying(502))
+			for _, code := range []int{502, 200} {
 				if waited := send(t.Context(), hosts, url, replying(code)); waited != 0 {
 					t.Errorf("%s waited %v", path, waited)
 				}
