@@ -3,6 +3,7 @@ package clock_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -157,7 +158,9 @@ func (c *steppedWhileArming) AfterFunc(d time.Duration, f func()) utilsclock.Tim
 
 func TestAStepWhileArmingIsNotLost(t *testing.T) {
 	const second = time.Second
-	for _, steps := range [][]time.Duration{{10 * second}, {20 * second}, {3 * second}, {second, second, second, second, second, second, second}} {
+	for _, steps := range [][]time.Duration{
+		{10 * second}, {20 * second}, {3 * second}, {1, 1, 1}, slices.Repeat([]time.Duration{time.Millisecond}, 20),
+	} {
 		for name, fake := range fakes() {
 			deadline := fake.Now().Add(10 * second)
 			alarm := clock.NewAlarm(&steppedWhileArming{fake, steps})
@@ -227,13 +230,50 @@ func TestOnlyTheRealClockGivesADeadline(t *testing.T) {
 }
 
 func TestAnEndedWaitLeavesNoTimer(t *testing.T) {
-	fake := utilsfake.NewFakeClock(time.Now())
-	_, cancel := clock.WithTimeout(t.Context(), fake, time.Hour)
+	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	alarm := clock.NewAlarm(fake)
-	alarm.Set(fake.Now().Add(time.Hour))
-	alarm.Set(fake.Now().Add(time.Minute))
-	if alarm.Stop(); fake.HasWaiters() {
-		t.Errorf("%d timers left", fake.Waiters())
+	ours, utils := clocktest.NewFake(time.Now()), utilsfake.NewFakeClock(time.Now())
+	for name, c := range map[string]clock.Clock{
+		"clocktest": ours, "utils": utils, "plain": withoutAfterFunc{utils}, "stepped": &steppedWhileArming{utils, []time.Duration{1}},
+	} {
+		_, cancel := clock.WithTimeout(t.Context(), c, time.Hour)
+		cancel()
+		alarm := clock.NewAlarm(c)
+		alarm.Set(c.Now().Add(time.Hour))
+		alarm.Set(c.Now().Add(time.Minute))
+		alarm.Stop()
+		if alarm.Stop(); utils.HasWaiters() || ours.BlockUntil(ended, 1) == nil {
+			t.Fatalf("%s: a timer is left", name)
+		}
 	}
+}
+
+func isDone(ctx context.Context) bool {
+	select {
+	case <-ctx.Done():
+		return true
+	default:
+		return false
+	}
+}
+
+func TestATimeoutIsDoneWhenItsParentIs(t *testing.T) {
+	onEveryClock(t, func(t subject) {
+		parent, cancelParent := context.WithCancel(t.Context())
+		child := func() context.Context {
+			ctx, cancel := clock.WithTimeout(parent, t.clock, time.Hour)
+			t.Cleanup(cancel)
+			return ctx
+		}
+		asked, unasked := child(), child()
+		if cancelParent(); asked.Err() == nil || !isDone(asked) {
+			t.Error("Err and Done do not both say that it has ended")
+		}
+		if !isDone(child()) {
+			t.Error("the child of an ended context is not done at once")
+		}
+		if t.step(0); !isDone(unasked) {
+			t.Error("Done stays open unless Err is called")
+		}
+	})
 }
