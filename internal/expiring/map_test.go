@@ -32,6 +32,13 @@ func TestRandomOperationsAgreeWithAPlainMap(t *testing.T) {
 			key, now := random.IntN(400), m.Now()
 			maps.DeleteFunc(model, func(_ int, at expiring.Instant) bool { return at < now })
 			switch op := random.IntN(100); {
+			case op < 10 && model[key] != 0:
+				expiry := now + 1 + time.Duration(random.Int64N(int64(4*time.Minute)))
+				m.Delete(key, func(at *expiring.Instant) bool {
+					*at = expiry
+					return true
+				})
+				model[key] = expiry
 			case op < 70:
 				expiry := now + 1 + time.Duration(random.Int64N(int64(2*time.Minute)))
 				m.Update(key, func(expiring.Instant) expiring.Instant { return expiry })
@@ -91,6 +98,32 @@ func TestAKeyThatKeepsChangingTakesNoMoreMemory(t *testing.T) {
 	}
 }
 
+func TestAKeyThatKeepsChangingAllocatesNothing(t *testing.T) {
+	m, _ := newMap(10)
+	if allocs := testing.AllocsPerRun(3, func() {
+		for i := range expiring.Instant(100) {
+			put(m, 0, time.Hour-i)
+		}
+	}); allocs > 0 {
+		t.Errorf("%v allocations for 100 changes", allocs)
+	}
+}
+
+func TestMakingRoomDoesNotSearchTheKeys(t *testing.T) {
+	const maxKeys = 10_000
+	looks := 0
+	m := expiring.New[int](expiring.Options[expiring.Instant]{
+		Clock: clocktest.NewFake(time.Time{}), MaxKeys: maxKeys,
+		Expiry: func(at expiring.Instant) expiring.Instant { looks++; return at },
+	})
+	for key := range 2 * maxKeys {
+		put(m, key, expiring.Instant(key))
+	}
+	if each := looks / (2 * maxKeys); each > 4 {
+		t.Errorf("each new key looked at %d values", each)
+	}
+}
+
 func TestMaxKeysHoldsUnderConcurrentInserts(t *testing.T) {
 	const maxKeys, callers, each = 10, 4, 300
 	m, _ := newMap(maxKeys)
@@ -111,5 +144,25 @@ func TestMaxKeysHoldsUnderConcurrentInserts(t *testing.T) {
 	}
 	if held != m.Len() || held > maxKeys || held <= maxKeys-callers {
 		t.Errorf("%d keys held, and Len is %d", held, m.Len())
+	}
+}
+
+func TestOnlyAnEmptyMapWithMaxKeysIsVacant(t *testing.T) {
+	for _, maxKeys := range []int{0, 1} {
+		m, _ := newMap(maxKeys)
+		m.Update(0, func(expiring.Instant) expiring.Instant { return expiring.Never })
+		full := m.Vacant()
+		if m.Delete(0, nil); full || m.Vacant() != (maxKeys > 0) {
+			t.Errorf("MaxKeys %d: vacant with a key %v, and without %v", maxKeys, full, m.Vacant())
+		}
+	}
+}
+
+func TestAddStopsAtEitherEnd(t *testing.T) {
+	const never = expiring.Never
+	for _, test := range [][3]time.Duration{{1, 2, 3}, {1, -2, -1}, {5, 0, 5}, {never, 1, never}, {-never, -2, -never}, {never, -never, 0}} {
+		if got := expiring.Add(test[0], test[1]); got != test[2] {
+			t.Errorf("Add(%d, %d) = %d, want %d", test[0], test[1], got, test[2])
+		}
 	}
 }

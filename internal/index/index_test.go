@@ -123,3 +123,16 @@ func TestEachHasherHasItsOwnSeed(t *testing.T) {
 		t.Errorf("one hasher gave %x and %x, and another %x", first, again, other)
 	}
 }
+
+func TestShrinkAllocatesNothingForATableThatIsSmallOrAnEighthFull(t *testing.T) {
+	for _, test := range []struct{ slots, entries int }{{minSlots, 0}, {64, 8}} {
+		var table Table[int, int]
+		table.resize(test.slots)
+		for key := range test.entries {
+			table.Insert(uint64(key), &Entry[int, int]{Key: key})
+		}
+		if allocs := testing.AllocsPerRun(10, table.Shrink); allocs > 0 || len(table.slots) != test.slots {
+			t.Errorf("%+v: %v allocations, and %d slots are left", test, allocs, len(table.slots))
+		}
+	}
+}
