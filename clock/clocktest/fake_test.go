@@ -1,14 +1,19 @@
 package clocktest_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
+
+	utilsclock "k8s.io/utils/clock"
 
 	"github.com/nodekit/nodekit/clock/clocktest"
 	"github.com/nodekit/nodekit/internal/testkit"
@@ -37,6 +42,55 @@ func TestBlockUntilEndsWithItsContext(t *testing.T) {
 	cancel()
 	if err := clk.BlockUntil(ctx, 2); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestBlockUntilWaitsForEveryTimer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		clk, done := clocktest.NewFake(time.Time{}), make(chan error, 1)
+		go func() { done <- clk.BlockUntil(t.Context(), 3) }()
+		for pending := range 3 {
+			if synctest.Wait(); len(done) > 0 {
+				t.Fatalf("returned with %d timers pending", pending)
+			}
+			clk.NewTimer(1)
+		}
+		testkit.Check(t, <-done)
+	})
+}
+
+func TestATickerWithNoPeriodNeverTicks(t *testing.T) {
+	clk := clocktest.NewFake(time.Time{})
+	ticker := clk.NewTicker(0)
+	defer ticker.Stop()
+	if clk.Step(time.Hour); len(ticker.C()) > 0 {
+		t.Error("it ticked")
+	}
+}
+
+func TestTheTimersThatAreNotStoppedFireByDeadlineAndThenByArming(t *testing.T) {
+	clk, random := clocktest.NewFake(time.Time{}), rand.New(rand.NewPCG(1, 0))
+	type arming struct {
+		deadline time.Duration
+		number   int
+	}
+	var fired, want []arming
+	var toStop []utilsclock.Timer
+	for number := range 100 {
+		this := arming{time.Duration(1 + random.IntN(10)), number}
+		if timer := clk.AfterFunc(this.deadline, func() { fired = append(fired, this) }); random.IntN(2) == 0 {
+			toStop = append(toStop, timer)
+		} else {
+			want = append(want, this)
+		}
+	}
+	for _, timer := range toStop {
+		timer.Stop()
+	}
+	clk.Step(10)
+	slices.SortStableFunc(want, func(a, b arming) int { return cmp.Compare(a.deadline, b.deadline) })
+	if !slices.Equal(fired, want) {
+		t.Errorf("fired %v, want %v", fired, want)
 	}
 }
 
