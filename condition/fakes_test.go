@@ -75,9 +75,14 @@ type fakeNodes struct {
 	client *fake.Clientset
 }
 
+// newFakeNodes leaves out field management, which costs milliseconds for each request.
 func newFakeNodes(t *testing.T) fakeNodes {
 	t.Helper()
-	client := fake.NewClientset()
+	return fakeNodesOn(t, fake.NewSimpleClientset())
+}
+
+func fakeNodesOn(t *testing.T, client *fake.Clientset) fakeNodes {
+	t.Helper()
 	nodes := fakeNodes{client.CoreV1().Nodes(), t, client}
 	nodes.create(nodeName)
 	return nodes
@@ -107,7 +112,7 @@ func (n fakeNodes) patches() (count int) {
 
 func TestOnTheFakeClientsetOnlyOurNodeCounts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		nodes := newFakeNodes(t)
+		nodes := fakeNodesOn(t, fake.NewClientset())
 		r := rigOn(t, nodes, condition.Options{})
 		r.run()
 		nodes.create("other", corev1.NodeCondition{Type: disk, Status: yes, LastTransitionTime: longAgo})

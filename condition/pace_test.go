@@ -33,12 +33,12 @@ func TestTheFirstChangeGoesAtOnceAndABurstSharesTheNextWrite(t *testing.T) {
 func TestFlappingAHundredTimesASecondCausesOneWriteEveryFiveSeconds(t *testing.T) {
 	inBubble(t, condition.Options{OnTransition: func(_, _ condition.Condition) {}}, func(r *rig) {
 		r.run()
-		for i := range 360_000 {
+		for i := range 30_000 {
 			r.check(r.Set(condition.Condition{Type: disk, Status: flip(i)}))
 			time.Sleep(10 * time.Millisecond)
 		}
-		r.wantWrites(3 + 720)
-		equal(r.t, "patches", len(r.server.sent()), 3+720)
+		r.wantWrites(3 + 60)
+		equal(r.t, "patches", len(r.server.sent()), 3+60)
 		r.set(disk, unknown)
 		synctest.Sleep(5 * time.Second)
 		r.wantStored(disk, unknown)

@@ -135,7 +135,8 @@ func (s *server) merge(patch []byte) (*corev1.Node, error) {
 	if s.node == nil {
 		return nil, errMissing
 	}
-	before, err := json.Marshal(s.node)
+	// The conditions alone, since the empty fields of a whole Node make each patch slow.
+	before, err := json.Marshal(map[string]map[string][]corev1.NodeCondition{"status": {"conditions": s.node.Status.Conditions}})
 	if err != nil {
 		return nil, err
 	}
@@ -143,7 +144,7 @@ func (s *server) merge(patch []byte) (*corev1.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	node := new(corev1.Node)
+	node := &corev1.Node{ObjectMeta: s.node.ObjectMeta}
 	if err := json.Unmarshal(after, node); err != nil {
 		return nil, err
 	}
