@@ -133,6 +133,7 @@ func TestFlushTriesARefusedTypeAgain(t *testing.T) {
 		r.run()
 		r.set(disk, yes)
 		synctest.Sleep(time.Hour)
+		testkit.ErrorContains(r.t, r.flush(time.Millisecond), "flush: Node node-1: the server does not store DiskFailing")
 		r.server.admit(nil)
 		r.check(r.flush(time.Millisecond))
 		r.wantStored(disk, yes)
@@ -216,6 +217,7 @@ func TestAnAnswerThatLacksWhatWasWrittenIsAnError(t *testing.T) {
 					r.t.Errorf("%d requests in an hour", n)
 				}
 				equal(r.t, "repairs", r.metric("repairs_total"), 0)
+				equal(r.t, "is logged again and again", len(r.log.Containing("does not store DiskFailing")) >= 30, true)
 				for _, err := range []error{r.Err(), r.flush(time.Minute), r.stop()} {
 					testkit.ErrorContains(r.t, err, "does not store DiskFailing: ", "mutating webhook")
 					equal(r.t, "waited in vain", errors.Is(err, context.DeadlineExceeded), false)
@@ -343,6 +345,33 @@ func TestWhenAdmissionIsLiftedAllRefusedTypesReturnWithinOneBackoff(t *testing.T
 		synctest.Sleep(time.Hour)
 		r.check(r.Err())
 		equal(r.t, "conditions", len(r.server.conditions()), 1+2)
+	})
+}
+
+func TestWhenOneRefusedTypeIsStoredTheOthersAreTriedAtOnce(t *testing.T) {
+	inBubble(t, condition.Options{Retry: backoff.Policy{Initial: time.Hour}}, func(r *rig) {
+		r.server.admit(deny(errDenied, disk, network))
+		r.set(disk, yes)
+		r.set(network, yes)
+		r.run()
+		synctest.Sleep(time.Minute)
+		r.server.admit(nil)
+		r.set(disk, no)
+		r.wantStored(network, yes)
+	})
+}
+
+func TestTheBackoffOfRefusalsStartsOverOnceAllTypesAreStored(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.run()
+		for i, refusedFor := range []time.Duration{10 * time.Minute, 0} {
+			r.server.admit(deny(errDenied, disk))
+			r.set(disk, flip(i))
+			synctest.Sleep(refusedFor)
+			r.server.admit(nil)
+			synctest.Sleep(time.Second + refusedFor)
+			r.wantStored(disk, flip(i))
+		}
 	})
 }
 

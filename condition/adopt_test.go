@@ -193,3 +193,30 @@ func TestTheFinalFlushDoesNotWriteAnAdoptedConditionOverANewerOne(t *testing.T) 
 		r.wantStored(disk, yes)
 	})
 }
+
+func TestAnInitialConditionThatWaitsItsTurnGivesWayToTheNodes(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.run()
+		r.server.inject(r.server.slow(time.Second))
+		r.set(network, yes)
+		r.check(r.Adopt(healthyDisk))
+		r.server.put(disk, yes)
+		synctest.Sleep(time.Minute)
+		equal(r.t, "stored", r.server.stored(disk), left(disk, yes))
+		r.wantWrites(1)
+	})
+}
+
+func TestARequestThatHangsHoldsUpNoComparisonWithTheWatchedNode(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.server.create(left(disk, yes), left("Retired", yes))
+		r.run()
+		r.server.inject(hang)
+		r.set(network, yes)
+		r.addCheck(condition.Check{Type: disk, Probe: awaitDeadline})
+		got, _ := r.Get(disk)
+		equal(r.t, "the status before a verdict", got.Status, yes)
+		r.remove("Retired")
+		equal(r.t, "heard", r.heard.String(), "example.com/LinkDown >True\nRetired True>\n")
+	})
+}

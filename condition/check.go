@@ -17,7 +17,7 @@ var ErrUnknown = errors.New("the check could not tell")
 //
 // While the probe passes, the condition has the reason CheckPassed. It is Unknown if
 // the probe returns [ErrUnknown] (reason CheckInconclusive), runs past its Timeout
-// (CheckTimedOut), has still not returned one period later (CheckStuck), or panics
+// (CheckTimedOut), has still not returned in a later round (CheckStuck), or panics
 // (CheckPanicked).
 type Check struct {
 	// Type is as in a [Condition].
@@ -51,7 +51,7 @@ func (c Check) withDefaults() (Check, error) {
 	c.Healthy = cmp.Or(c.Healthy, corev1.ConditionFalse)
 	c.Every = cmp.Or(c.Every, 30*time.Second)
 	c.Timeout = cmp.Or(c.Timeout, min(10*time.Second, c.Every))
-	c.FailAfter, c.HealAfter = cmp.Or(c.FailAfter, 1), cmp.Or(c.HealAfter, 1)
+	// A zero FailAfter or HealAfter works as 1, since every result counts itself.
 
 	var fault string
 	switch {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"runtime"
 	"slices"
 	"strings"
@@ -80,6 +81,7 @@ func TestEachResultOfAProbeHasItsStatusReasonAndMetric(t *testing.T) {
 			r.addCheck(c.check)
 			synctest.Sleep(time.Hour)
 			equal(r.t, "results before Run", r.metric("check_results_total"), 0)
+			equal(r.t, "durations before Run", r.metric("check_duration_seconds_count"), 0)
 			r.run()
 			synctest.Sleep(time.Duration(c.seconds) * time.Second)
 			got := r.server.stored(disk)
@@ -331,5 +333,49 @@ func TestBeforeTheNodeIsReadAVerdictCountsAtOnceOrAtTheFinalFlush(t *testing.T) 
 		r.server.inject(nil)
 		r.check(r.stop())
 		r.wantStored(disk, no)
+	})
+}
+
+func TestACheckThatIsReleasedBeforeRunIsNeverCalled(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.addCheck(condition.Check{Type: disk, Probe: func(context.Context) error {
+			r.t.Error("the probe was called")
+			return nil
+		}})
+		r.check(r.Release(disk))
+		r.run()
+	})
+}
+
+func TestTheShortestPeriodWorks(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.run()
+		r.addCheck(condition.Check{Type: disk, Probe: returns(nil), Every: 1})
+		synctest.Sleep(3)
+		equal(r.t, "calls", r.metric("check_results_total", "passed"), 4)
+	})
+}
+
+// lateTimers is a clock whose time can run ahead of its timers.
+type lateTimers struct {
+	clock.Real
+	ahead atomic.Int64
+}
+
+func (c *lateTimers) Now() time.Time { return time.Now().Add(time.Duration(c.ahead.Load())) }
+
+func (c *lateTimers) Since(t time.Time) time.Duration { return c.Now().Sub(t) }
+
+func TestAProbeThatSeesItsDeadlineBeforeItsContextDoesHasTimedOut(t *testing.T) {
+	clk := new(lateTimers)
+	inBubble(t, condition.Options{Clock: clk}, func(r *rig) {
+		r.run()
+		r.addCheck(condition.Check{Type: disk, Timeout: time.Second, Probe: func(context.Context) error {
+			time.Sleep(time.Second / 4)
+			clk.ahead.Store(int64(3 * time.Second / 4))
+			return os.ErrDeadlineExceeded // as from a connection that was given the deadline
+		}})
+		synctest.Sleep(time.Second / 2)
+		equal(r.t, "reason", r.server.stored(disk).Reason, "CheckTimedOut")
 	})
 }

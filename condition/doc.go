@@ -48,7 +48,7 @@ package condition
 //	progress.go     how far the writes of one type have come
 //	schedule.go     which request goes next, and when
 //	outcome.go      what the answer to a request changes in the schedule
-//	state.go        the three together
+//	state.go        the rules that join wanted, observed and schedule
 //
 // Around it:
 //

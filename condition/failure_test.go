@@ -229,3 +229,63 @@ func TestHostileTextInAnErrorStaysTextInTheLog(t *testing.T) {
 		}
 	})
 }
+
+func TestAProblemThatBeginsJustAfterARecoveryIsStillLogged(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.run()
+		r.server.inject(failWith(errInternal))
+		r.set(disk, yes)
+		r.server.inject(nil)
+		synctest.Sleep(10 * time.Second)
+		equal(r.t, "recoveries", len(r.log.Containing("in step again")), 1)
+
+		r.server.breakWatch(errInternal)
+		synctest.Sleep(10 * time.Minute)
+		equal(r.t, "lines about the watch", len(r.log.Containing("watch: Internal error")), 1)
+
+		r.server.breakWatch(nil)
+		synctest.Sleep(time.Minute)
+		r.server.breakWatch(errInternal)
+		synctest.Sleep(time.Minute)
+		equal(r.t, "lines once it has failed again", len(r.log.Containing("watch: Internal error")), 2)
+	})
+}
+
+func TestARetryAfterOfAnHourCountsAsFiveMinutes(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.run()
+		r.server.inject(failWith(apierrors.NewTooManyRequests("busy", 3600)))
+		r.set(disk, yes)
+		r.server.inject(nil)
+		synctest.Sleep(5 * time.Minute)
+		r.wantWrites(1)
+		synctest.Sleep(time.Second)
+		r.wantStored(disk, yes)
+	})
+}
+
+func TestAFailureIsLoggedAgainOnlyWhenARequestFailsAgain(t *testing.T) {
+	inBubble(t, condition.Options{Retry: backoff.Policy{Initial: time.Hour}}, func(r *rig) {
+		r.run()
+		r.server.inject(failWith(errInternal))
+		r.set(disk, yes)
+		for i := range 10 {
+			synctest.Sleep(time.Minute)
+			r.server.put(network, flip(i))
+		}
+		equal(r.t, "log lines", len(r.log.Containing("")), 1)
+	})
+}
+
+func TestByDefaultTheFirstRetryComesAfterAQuarterToHalfASecond(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.run()
+		r.server.inject(failWith(errInternal))
+		r.set(disk, yes)
+		r.server.inject(nil)
+		synctest.Sleep(time.Second/4 - 1)
+		r.wantWrites(1)
+		synctest.Sleep(time.Second/4 + 1)
+		r.wantStored(disk, yes)
+	})
+}

@@ -1,6 +1,7 @@
 package condition_test
 
 import (
+	"context"
 	"strconv"
 	"strings"
 	"testing"
@@ -209,5 +210,30 @@ func TestTwoManagersThatAgreeSettleOnTheEarlierTransitionTime(t *testing.T) {
 		a.check(a.Err())
 		b.check(b.Err())
 		equal(t, "transition time", nodes.stored(disk).LastTransitionTime.Unix(), first.Unix())
+	})
+}
+
+// Users' tests wait for a timer before they step the clock, and a stray one would mislead them.
+func TestNoTimerOutlivesItsPurpose(t *testing.T) {
+	clk := utilsclocktest.NewFakeClock(time.Now())
+	inBubble(t, condition.Options{Clock: clk, Heartbeat: -1}, func(r *rig) {
+		r.run()
+		idle := clk.Waiters() // the watch's
+		r.put(condition.Condition{Type: disk, Status: no, TTL: time.Minute})
+		clk.Step(time.Minute)
+		r.wantStored(disk, unknown)
+		equal(r.t, "timers after an expiry and its write", clk.Waiters(), idle)
+
+		release := make(chan struct{})
+		r.addCheck(condition.Check{Type: network, Probe: func(context.Context) error { <-release; return nil }})
+		clk.Step(every)
+		synctest.Wait() // the second round waits for the first call
+		close(release)
+		r.wantStored(network, no)
+		equal(r.t, "timers between two rounds of a check", clk.Waiters(), idle+1)
+
+		r.put(condition.Condition{Type: disk, Status: no, TTL: time.Minute})
+		r.check(r.stop())
+		equal(r.t, "timers after Run", clk.Waiters(), 0)
 	})
 }

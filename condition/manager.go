@@ -164,15 +164,14 @@ func (m *Manager) Flush(ctx context.Context) error {
 	}
 	tickets := s.state.schedule.flush()
 	// Whether anything is missing from a stale Node shows only once that is read.
-	mustRead := s.state.observed.stale && len(s.state.wanted.entries) > 0
+	mustRead := s.state.mustRead()
 	if tickets == nil && !mustRead {
 		return nil
 	}
-	s.wake()
 	s.wakeWriter.send()
 	defer context.AfterFunc(ctx, func() { s.update(func(*state) {}) })()
 	for {
-		if mustRead && (!s.state.observed.stale || len(s.state.wanted.entries) == 0) {
+		if mustRead && !s.state.mustRead() {
 			mustRead, tickets = false, s.state.schedule.flush()
 			s.wakeWriter.send()
 		}

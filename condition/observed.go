@@ -22,7 +22,7 @@ const (
 type observed struct {
 	node       *snapshot // the latest that we know; nil at first
 	stale      bool      // node must be read before it is relied on
-	readBy     time.Time // read the Node then, unless the watch has shown it
+	readBy     time.Time // read the Node then, unless the watch or an answer has shown it
 	answeredAt time.Time
 	hasRead    bool // we have seen the Node, or that it is missing
 
@@ -56,7 +56,7 @@ func (o *observed) setWatchHealth(err error, now time.Time) {
 
 // applyAnswer takes the Node from the answer to a request, which is never out of date.
 func (o *observed) applyAnswer(node *snapshot, now time.Time) {
-	o.node, o.stale, o.hasRead, o.answeredAt = node, false, true, now
+	o.node, o.stale, o.hasRead, o.readBy, o.answeredAt = node, false, true, never, now
 }
 
 // applyEvent reports whether ev has become what we know. The watch can lag behind the

@@ -110,6 +110,17 @@ func TestFlushIsNotSatisfiedByAnEarlierWriteNorHeldByALaterChange(t *testing.T) 
 	})
 }
 
+func TestFlushIsSatisfiedByTheWriteInFlightIfThatHasTheChange(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.server.inject(r.server.slow(time.Second))
+		r.run()
+		r.set(disk, yes)
+		time.AfterFunc(time.Second/2, func() { equal(r.t, "Set", r.Set(healthyDisk), nil) })
+		r.check(r.flush(1500 * time.Millisecond))
+		r.wantStored(disk, yes)
+	})
+}
+
 func TestNoOptionLiftsTheTotalLimit(t *testing.T) {
 	inBubble(t, condition.Options{Heartbeat: 1, Retry: backoff.Policy{Max: 1}}, func(r *rig) {
 		r.run()
@@ -194,4 +205,20 @@ func TestAStatusAndAMessageThatBothKeepChangingStayUnder750WritesAnHour(t *testi
 			equal(r.t, "the last message", r.server.stored(disk).Message, "3599")
 		})
 	}
+}
+
+func TestAFlushedChangeOfStatusCountsAgainstTheNextChangeOfText(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.run()
+		for i := range 4 {
+			r.set(disk, flip(i))
+		}
+		synctest.Sleep(4 * time.Second)
+		r.check(r.flush(time.Second))
+		r.put(condition.Condition{Type: disk, Status: no, Message: "new"})
+		synctest.Sleep(5*time.Second - 1)
+		r.wantWrites(4)
+		synctest.Sleep(1)
+		r.wantWrites(5)
+	})
 }

@@ -84,5 +84,3 @@ type ticket struct {
 func (t ticket) stored() bool {
 	return t.forgotten || t.storedIn >= t.request || !t.pending() && !t.wanted.awaitsNode()
 }
-
-func (t ticket) refused() bool { return !t.stored() && t.refusal != nil && t.refusedIn >= t.request }

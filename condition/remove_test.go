@@ -175,7 +175,9 @@ func TestReleaseDropsAChangeThatWasNotSentAndEndsAFlushOfIt(t *testing.T) {
 	inBubble(t, condition.Options{}, func(r *rig) {
 		r.set(disk, yes)
 		time.AfterFunc(time.Second, func() { equal(r.t, "Release", r.Release(disk), nil) })
+		start := time.Now()
 		r.check(r.flush(time.Minute))
+		equal(r.t, "time", time.Since(start), time.Second)
 		r.set(network, yes)
 		r.run()
 		r.check(r.stop())

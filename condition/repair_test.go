@@ -182,6 +182,7 @@ func TestFlushWaitsForARepairAndSkipsTheBackoffOfAConflict(t *testing.T) {
 		r.set(disk, yes)
 		for range 5 {
 			r.wantStored(disk, yes)
+			r.check(r.Err()) // four repairs are no conflict yet
 			synctest.Sleep(time.Second)
 			r.server.erase(disk)
 		}
@@ -190,4 +191,52 @@ func TestFlushWaitsForARepairAndSkipsTheBackoffOfAConflict(t *testing.T) {
 		r.check(r.flush(time.Millisecond))
 		r.wantStored(disk, yes)
 	})
+}
+
+func TestFlushAlsoHurriesARepairThatOnlyItsReadBringsToLight(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.run()
+		r.set(disk, yes)
+		r.provoke(disk)
+		synctest.Sleep(5 * time.Second)
+		r.server.inject(r.server.slow(time.Millisecond))
+		r.server.reuseVersion()
+		r.server.erase(disk)
+		synctest.Wait()
+		r.check(r.flush(time.Second)) // the conflict would delay the repair by two
+		r.wantStored(disk, yes)
+	})
+}
+
+func TestARepairThatSomeoneElseHasMadeIsNotWrittenEvenAfterAFlush(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.run()
+		r.set(disk, yes)
+		ours := r.server.stored(disk)
+		for range 5 { // which uses up the burst of all writes
+			r.server.erase(disk)
+			synctest.Wait()
+		}
+		testkit.ErrorContains(r.t, r.flush(time.Millisecond), "deadline exceeded")
+		r.server.edit(func(all []corev1.NodeCondition) []corev1.NodeCondition { return append(all, ours) })
+		synctest.Sleep(time.Minute)
+		r.wantWrites(5)
+	})
+}
+
+func TestInAConflictOnlyAnEarlierTransitionTimeThatIsRealIsTaken(t *testing.T) {
+	for name, theirs := range map[string]time.Time{"none": {}, "the Unix epoch": time.Unix(0, 0), "later": time.Unix(1<<32, 0)} {
+		inBubble(t, condition.Options{}, func(r *rig) {
+			r.run()
+			synctest.Sleep(time.Millisecond) // which the Node cannot store
+			since := time.Now()
+			r.set(disk, yes)
+			r.provoke(disk)
+			synctest.Sleep(time.Second)
+			r.server.overwrite(disk, func(c *corev1.NodeCondition) { c.LastTransitionTime.Time = theirs })
+			synctest.Sleep(2 * time.Second)
+			equal(r.t, name+", stored", r.server.stored(disk).LastTransitionTime.Unix(), since.Unix())
+			equal(r.t, name+", from List", r.List()[0].Since, since)
+		})
+	}
 }

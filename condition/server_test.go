@@ -203,6 +203,9 @@ func (s *server) deliverOne() (delivered bool) {
 	return delivered
 }
 
+// reuseVersion gives the next change the version of the last, as a restored etcd may.
+func (s *server) reuseVersion() { s.locked(func() { s.version-- }) }
+
 func (s *server) inject(f fault) { s.locked(func() { s.fault = f }) }
 
 // breakWatch ends the open watch, and fails new ones with err unless it is nil.

@@ -2,12 +2,15 @@ package condition_test
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 	"unicode/utf8"
+	"unsafe"
+	"weak"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -36,6 +39,7 @@ func TestNewNamesTheBadArgument(t *testing.T) {
 
 func TestSetWorksBeforeRunAndIsReadableAtOnce(t *testing.T) {
 	inBubble(t, condition.Options{}, func(r *rig) {
+		r.check(r.flush(time.Second)) // there is nothing to wait for
 		r.set(network, no)
 		r.put(condition.Condition{Type: disk, Status: yes, Reason: "Broken", Message: "on fire"})
 		want := condition.Condition{Type: disk, Status: yes, Reason: "Broken", Message: "on fire", Since: time.Now()}
@@ -121,6 +125,9 @@ func TestSetRejectsWhatIsMalformedAndKeepsWhatItHad(t *testing.T) {
 		t.Errorf("List went from %v to %v", before, after)
 	}
 	r.check(r.Set(condition.Condition{Type: corev1.NodeNetworkUnavailable, Status: no})) // network plugins set it
+	for i, since := range []time.Time{time.Unix(0, 0), time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC)} {
+		r.check(r.Set(condition.Condition{Type: disk, Status: flip(i), Since: since}))
+	}
 }
 
 func TestTheNumberOfTypesIsBounded(t *testing.T) {
@@ -144,6 +151,7 @@ func TestTextIsStoredAsValidUTF8WithinItsLimit(t *testing.T) {
 		{strings.Repeat("a", 4096), strings.Repeat("a", 4096)},
 		{strings.Repeat("a", 1<<20), strings.Repeat("a", 4096)},
 		{strings.Repeat("a", 4093) + "🔥", strings.Repeat("a", 4093)},
+		{strings.Repeat("a", 4092) + "🔥\x80", strings.Repeat("a", 4092) + "🔥"},
 		{strings.Repeat("a\xff", 2048), strings.Repeat("a\uFFFD", 1024)},
 		{strings.Repeat("\x80", 5000), "\uFFFD"},
 	} {
@@ -161,6 +169,16 @@ func TestTextIsStoredAsValidUTF8WithinItsLimit(t *testing.T) {
 			r.wantWrites(1)
 		})
 	}
+}
+
+func TestTheRestOfAMessageThatWasCutIsNotKeptInMemory(t *testing.T) {
+	r := newRig(t, condition.Options{})
+	message := strings.Repeat("a", 1<<20)
+	whole := weak.Make(unsafe.StringData(message))
+	r.check(r.Set(condition.Condition{Type: disk, Status: yes, Message: message}))
+	runtime.GC()
+	equal(t, "is freed", whole.Value() == nil, true)
+	equal(t, "bytes kept", len(r.List()[0].Message), 4096)
 }
 
 func TestAnEmptyReasonAndMessageClearTheOldOnes(t *testing.T) {

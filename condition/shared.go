@@ -40,13 +40,8 @@ func (s *shared) lock() {
 	}
 }
 
+// unlock also tells Run's goroutines of the work that callers have made for them.
 func (s *shared) unlock() {
-	s.wake()
-	s.mu.Unlock()
-}
-
-// wake tells Run's goroutines of the work that callers have made for them.
-func (s *shared) wake() {
 	w := &s.state.wanted
 	if w.moreToDo {
 		s.wakeWriter.send()
@@ -55,6 +50,7 @@ func (s *shared) wake() {
 		s.wakeAnnouncer.send()
 	}
 	w.moreToDo = false
+	s.mu.Unlock()
 }
 
 // update makes a change that the writer and a waiting Flush must look at.

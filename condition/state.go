@@ -190,6 +190,7 @@ func (s *state) setWatchHealth(err error, now time.Time) {
 	if err == nil && s.observed.watchLists && s.observed.watchFailed {
 		s.serverIsBack() // a watch that resumes has nothing to show
 	}
+	s.compareNew(now) // the watch may have returned without an event
 }
 
 // serverIsBack brings a retry forward. A fleet's watches return spread out, and so
@@ -199,19 +200,19 @@ func (s *state) serverIsBack() {
 	s.schedule.retryNow()
 }
 
+// mustRead reports whether there are types to keep on a Node that is stale.
+func (s *state) mustRead() bool { return s.observed.stale && len(s.wanted.entries) > 0 }
+
 // readAt returns when the Node must be read.
 func (s *state) readAt(now time.Time) time.Time {
-	if len(s.wanted.entries) > 0 && (s.observed.stale || s.wanted.anyNew && !s.observed.current(now)) {
+	if s.mustRead() || s.wanted.anyNew && len(s.wanted.entries) > 0 && !s.observed.current(now) {
 		return atOnce
 	}
 	return s.observed.readBy
 }
 
 // dueAt returns when the next request should go.
-func (s *state) dueAt(now time.Time) time.Time {
-	s.compareNew(now) // the watch may have returned without an event
-	return s.schedule.dueAt(s.readAt(now))
-}
+func (s *state) dueAt(now time.Time) time.Time { return s.schedule.dueAt(s.readAt(now)) }
 
 // begin returns the next request. succeed or fail must follow.
 func (s *state) begin(now time.Time) request {
@@ -246,9 +247,8 @@ func (s *state) fail(req request, err error, now time.Time) {
 }
 
 func (s *state) endRequest(now time.Time) {
-	held := s.heldEvent
-	s.heldEvent, s.observed.readBy = nil, never
-	if held != nil {
+	if held := s.heldEvent; held != nil {
+		s.heldEvent = nil
 		s.applyEvent(*held, now)
 	}
 }
@@ -257,9 +257,11 @@ func (s *state) endRequest(now time.Time) {
 func flushed(tickets []ticket) (done bool, err error) {
 	var refused []*progress
 	for _, t := range tickets {
-		if t.refused() {
+		switch {
+		case t.stored():
+		case t.refusedIn >= t.request:
 			refused = append(refused, t.progress)
-		} else if !t.stored() {
+		default:
 			return false, nil
 		}
 	}

@@ -8,6 +8,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/go-logr/logr/funcr"
+	"k8s.io/klog/v2"
+
 	"github.com/nodekit/nodekit/condition"
 	"github.com/nodekit/nodekit/internal/testkit"
 )
@@ -96,6 +99,7 @@ func TestTheFinalFlushOutlastsAShortOutage(t *testing.T) {
 		r.set(disk, yes)
 		time.AfterFunc(2*time.Second, func() { r.server.inject(nil) })
 		r.check(r.stop())
+		equal(r.t, "backs off", len(r.server.sent()) < 10, true)
 		r.wantStored(disk, yes)
 	})
 }
@@ -149,5 +153,29 @@ func TestEverySetThatRacesTheStopIsStoredOrRefused(t *testing.T) {
 		r.check(r.stop())
 		setter.Wait()
 		equal(r.t, "stored", r.server.stored(disk).Message, accepted)
+	})
+}
+
+func TestATTLThatPassesDuringTheFinalFlushChangesNothing(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.run()
+		r.server.inject(r.server.slow(1500 * time.Millisecond))
+		r.put(condition.Condition{Type: disk, Status: no, TTL: time.Second})
+		r.check(r.stop())
+		r.wantStored(disk, no)
+		equal(r.t, "List", r.List()[0].Status, no)
+		equal(r.t, "heard", r.heard.String(), "DiskFailing >False\n")
+	})
+}
+
+func TestRunWaitsForACheckThatIsStillLogging(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		slowLog := funcr.New(func(_, _ string) { time.Sleep(time.Second) }, funcr.Options{})
+		r.addCheck(condition.Check{Type: disk, Probe: func(context.Context) error { panic("oops") }})
+		stop := testkit.Start(klog.NewContext(r.t.Context(), slowLog), r.t, r.Run)
+		synctest.Wait()
+		start := time.Now()
+		r.check(stop())
+		equal(r.t, "time to stop", time.Since(start), time.Second)
 	})
 }

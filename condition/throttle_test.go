@@ -2,7 +2,6 @@ package condition_test
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -20,15 +19,15 @@ import (
 )
 
 func TestARealClientsRetryAfterIsHonouredAndReported(t *testing.T) {
-	const status = `{"kind":"Status","apiVersion":"v1","status":"Failure","reason":"TooManyRequests","code":429}`
+	const status = `{"kind":"Status","apiVersion":"v1","status":"Failure","reason":"TooManyRequests","code":429`
 	for _, c := range []struct {
-		seconds           int
-		contentType, body string
-		most              int
+		header, contentType, body string
+		seconds, most             int
 	}{
-		{1, "text/plain", "Too many requests", 8},
-		{20, "text/plain", "Too many requests", 3},
-		{20, "application/json", status, 3}, // only the header says how long
+		{"1", "text/plain", "Too many requests", 1, 8},
+		{"20", "text/plain", "Too many requests", 20, 3},
+		{"20", "application/json", status + "}", 20, 3},
+		{"", "application/json", status + `,"details":{"retryAfterSeconds":20}}`, 20, 3},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			var mu sync.Mutex
@@ -42,7 +41,7 @@ func TestARealClientsRetryAfterIsHonouredAndReported(t *testing.T) {
 				mu.Lock()
 				defer mu.Unlock()
 				patches = append(patches, time.Now())
-				w.Header().Set("Retry-After", fmt.Sprint(c.seconds))
+				w.Header().Set("Retry-After", c.header)
 				w.Header().Set("Content-Type", c.contentType)
 				w.WriteHeader(http.StatusTooManyRequests)
 				_, _ = io.WriteString(w, c.body)

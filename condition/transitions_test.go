@@ -86,6 +86,18 @@ func TestAStuckOnTransitionHoldsUpNothingAndItsBacklogIsBounded(t *testing.T) {
 	})
 }
 
+func TestChangesThatCancelOutInAFullBacklogAreNotHeard(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		for i := range 16384 + 1 {
+			r.check(r.Set(condition.Condition{Type: disk, Status: flip(i)}))
+		}
+		r.run()
+		heard := r.heard.String()
+		equal(r.t, "calls", strings.Count(heard, "\n"), 16383)
+		equal(r.t, "ends with the last status", strings.HasSuffix(heard, "False>True\n"), true)
+	})
+}
+
 func TestRunDeliversEveryTransitionBeforeItReturns(t *testing.T) {
 	var heard lines
 	inBubble(t, condition.Options{OnTransition: func(_, cur condition.Condition) {
@@ -104,12 +116,14 @@ func TestRunDeliversEveryTransitionBeforeItReturns(t *testing.T) {
 func TestAfterARestartTheFirstTransitionStartsFromWhatTheNodeHad(t *testing.T) {
 	var olds []condition.Condition
 	inBubble(t, condition.Options{OnTransition: func(old, _ condition.Condition) { olds = append(olds, old) }}, func(r *rig) {
-		r.server.create(left("Same", yes), left("Other", yes), left("SameThenOther", yes), left("Retired", yes), left("Late", yes))
+		r.server.create(left("Same", yes), left("Other", yes), left("SameThenOther", yes), left("Retired", yes), left("SameThenRetired", yes), left("Late", yes))
 		r.set("Same", yes)
 		r.set("Other", no)
 		r.set("SameThenOther", yes)
 		r.set("SameThenOther", no)
 		r.remove("Retired")
+		r.set("SameThenRetired", yes)
+		r.remove("SameThenRetired")
 		r.remove("NeverThere")
 		r.set("New", no)
 		r.run()
@@ -119,19 +133,26 @@ func TestAfterARestartTheFirstTransitionStartsFromWhatTheNodeHad(t *testing.T) {
 	had := func(typ corev1.NodeConditionType) condition.Condition {
 		return condition.Condition{Type: typ, Status: yes, Reason: "Theirs", Message: "from before", Since: longAgo.Time}
 	}
-	if want := []condition.Condition{had("Other"), had("SameThenOther"), had("Retired"), {Type: "New"}, had("Late")}; !slices.Equal(olds, want) {
+	if want := []condition.Condition{had("Other"), had("SameThenOther"), had("Retired"), had("SameThenRetired"), {Type: "New"}, had("Late")}; !slices.Equal(olds, want) {
 		t.Errorf("got %+v, want %+v", olds, want)
 	}
 }
 
 func TestARemovedConditionHasOnlyAType(t *testing.T) {
-	var last condition.Condition
-	inBubble(t, condition.Options{OnTransition: func(_, cur condition.Condition) { last = cur }}, func(r *rig) {
-		r.run()
-		r.check(r.Adopt(condition.Condition{Type: disk, Status: yes, Reason: "Broken", TTL: time.Hour}))
-		r.remove(disk)
-	})
-	equal(t, "cur", last, condition.Condition{Type: disk})
+	for name, order := range map[string]func(r *rig, remove func()){
+		"before Run": func(r *rig, remove func()) { remove(); r.run() },
+		"after Run":  func(r *rig, remove func()) { r.run(); remove() },
+	} {
+		var last condition.Condition
+		inBubble(t, condition.Options{OnTransition: func(_, cur condition.Condition) { last = cur }}, func(r *rig) {
+			r.server.put(disk, yes)
+			order(r, func() {
+				r.check(r.Adopt(condition.Condition{Type: disk, Status: yes, Reason: "Broken", TTL: time.Hour}))
+				r.remove(disk)
+			})
+		})
+		equal(t, name, last, condition.Condition{Type: disk})
+	}
 }
 
 func TestNoTransitionIsHeardOfANodeThatWasNeverRead(t *testing.T) {

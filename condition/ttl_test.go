@@ -82,3 +82,30 @@ func TestAnExpiredNetworkUnavailableStaysTrue(t *testing.T) {
 		})
 	}
 }
+
+func TestASetThatComesTooLateDoesNotHideTheExpiry(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		for range 2 { // before Run, so that no timer sees the expiry
+			synctest.Sleep(time.Hour)
+			r.put(condition.Condition{Type: disk, Status: no, TTL: time.Minute})
+		}
+		r.run()
+		equal(r.t, "heard", r.heard.String(), "DiskFailing >False\nDiskFailing False>Unknown\nDiskFailing Unknown>False\n")
+	})
+}
+
+func TestAnAdoptedConditionThatExpiredUnreadIsUnknownAfterTheFinalFlush(t *testing.T) {
+	var had condition.Condition
+	inBubble(t, condition.Options{OnTransition: func(old, _ condition.Condition) { had = old }}, func(r *rig) {
+		r.server.put(disk, no)
+		r.server.breakWatch(errInternal)
+		r.server.inject(failWith(errInternal))
+		r.check(r.Adopt(condition.Condition{Type: disk, Status: no, TTL: time.Minute}))
+		r.run()
+		synctest.Sleep(2 * time.Minute)
+		r.server.inject(nil)
+		r.check(r.stop())
+		r.wantStored(disk, unknown)
+		equal(r.t, "the old message", had.Message, "from before")
+	})
+}

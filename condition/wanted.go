@@ -104,11 +104,12 @@ func (w *wanted) set(e *entry, c *Condition, now time.Time) {
 }
 
 func (w *wanted) remove(e *entry, now time.Time) {
+	none := Condition{Type: e.Type}
 	if e.isNew && !e.hasStatus() && e.mode != removed && w.transitions.enabled {
-		w.transitions.held.add(transition{e.Condition, e.Condition}) // a change if the Node has the type
+		w.transitions.held.add(transition{none, none}) // a change if the Node has the type
 	}
 	e.mode, e.initial, e.undecided, e.flipped = removed, nil, nil, true
-	w.replace(e, &Condition{Type: e.Type}, time.Time{}) // so that it has only a Type
+	w.replace(e, &none, time.Time{}) // with no time, so that OnTransition gets only a Type
 	e.expiresAt, e.removedAt = never, now
 	w.markUnsent(e, statusChange)
 }

@@ -3,6 +3,7 @@ package condition_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -12,11 +13,14 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/informers"
 	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/nodekit/nodekit/clock"
 	"github.com/nodekit/nodekit/condition"
+	"github.com/nodekit/nodekit/internal/feed"
 	"github.com/nodekit/nodekit/internal/testkit"
 )
 
@@ -66,6 +70,7 @@ func TestAWatchThatFailsSetsErrWhileWritesGoOn(t *testing.T) {
 		r.set(disk, yes)
 		r.wantStored(disk, yes)
 		equal(r.t, "Err has the cause", apierrors.IsInternalError(r.Err()), true)
+		equal(r.t, "Err", r.Err().Error(), "condition: Node node-1: watch: "+errInternal.Error())
 		equal(r.t, "watching", r.metric("watching"), 0)
 		equal(r.t, "log lines", len(r.log.Containing("watch: Internal error")), 1)
 		r.server.breakWatch(nil)
@@ -99,6 +104,73 @@ func TestAWatchThatStaysBehindOurAnswersLeadsToARead(t *testing.T) {
 		r.wantStored(disk, "")
 		synctest.Sleep(1)
 		r.wantStored(disk, yes)
+	})
+}
+
+func TestAReadThatFailsIsMadeUpForBeforeAnAdoptedConditionIsWritten(t *testing.T) {
+	inBubble(t, condition.Options{Heartbeat: -1}, func(r *rig) {
+		r.server.put(disk, no)
+		r.run()
+		r.check(r.Adopt(healthyDisk))
+		r.server.lag(true)
+		r.server.locked(func() { r.server.version = 1000 })
+		r.set(network, yes)
+		r.server.locked(func() { r.server.version, r.server.backlog, r.server.lagging = 500, nil, false })
+		r.server.put(disk, yes) // the watch shows it, but seems to lag
+		r.server.inject(failWith(errInternal))
+		synctest.Sleep(20 * time.Second)
+		r.server.inject(nil)
+		synctest.Sleep(time.Minute)
+		r.wantStored(disk, yes)
+		equal(r.t, "the adopted status", r.List()[0].Status, yes)
+	})
+}
+
+func TestAWatchThatRepeatsItselfAndThenCatchesUpLeadsToNoRead(t *testing.T) {
+	inBubble(t, condition.Options{Heartbeat: -1}, func(r *rig) {
+		r.run()
+		r.server.lag(true)
+		r.set(disk, yes)
+		r.set(disk, no)
+		r.server.locked(func() { r.server.backlog = slices.Insert(r.server.backlog, 0, r.server.backlog[0]) })
+		for r.server.deliverOne() {
+			synctest.Sleep(time.Second)
+		}
+		synctest.Sleep(time.Hour)
+		equal(r.t, "patches", len(r.server.sent()), 2)
+	})
+}
+
+func TestAWatchThatIsFoundToDeliverNothingLeadsToARead(t *testing.T) {
+	inBubble(t, condition.Options{Heartbeat: -1}, func(r *rig) {
+		r.run()
+		r.set(disk, yes)
+		synctest.Sleep(time.Minute)
+		r.server.lag(true)
+		r.server.erase(disk)
+		r.server.breakWatch(feed.ErrBlind)
+		r.wantStored(disk, yes)
+		testkit.ErrorContains(r.t, r.Err(), "delivers nothing")
+	})
+}
+
+// slowToWatch takes a second to answer each watch.
+type slowToWatch struct{ *server }
+
+func (s slowToWatch) Watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+	defer time.Sleep(time.Second)
+	return s.server.Watch(ctx, opts)
+}
+
+func TestASuccessBeforeTheWatchFailsDoesNotShortenItsBackoff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &server{clock: clock.Real{}, watchErr: errInternal}
+		s.create(ready)
+		r := rigOn(t, slowToWatch{s}, condition.Options{})
+		r.run()
+		r.set(disk, yes)
+		synctest.Sleep(time.Second)
+		equal(t, "watches", len(s.requests())-len(s.sent()), 1)
 	})
 }
 
@@ -224,8 +296,8 @@ func (h *healthReporter) report(err error) {
 
 func TestOnlyTheReturnOfASharedWatchBringsARetryForward(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var watch healthReporter
-		r, nodes, startInformer := onInformer(t, func(i cache.SharedIndexInformer) condition.Informer { watch.Informer = i; return &watch })
+		var shared healthReporter
+		r, nodes, startInformer := onInformer(t, func(i cache.SharedIndexInformer) condition.Informer { shared.Informer = i; return &shared })
 		nodes.client.PrependReactor("patch", "nodes", func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, errInternal })
 		startInformer()
 		r.run()
@@ -235,13 +307,32 @@ func TestOnlyTheReturnOfASharedWatchBringsARetryForward(t *testing.T) {
 		synctest.Sleep(5 * time.Minute)
 		before := nodes.patches()
 		for _, health := range []error{nil, errForbidden, errForbidden} {
-			watch.report(health)
+			shared.report(health)
 		}
 		equal(t, "patches", nodes.patches(), before)
 		equal(t, "log lines that call the watch optional", len(r.log.Containing("No permission")), 0)
-		watch.report(nil)
-		watch.report(nil)
+		shared.report(nil)
+		shared.report(nil)
 		equal(t, "patches once it is back", nodes.patches(), before+1)
+	})
+}
+
+func TestTheReturnOfASharedWatchFinishesAnAdoptionWithoutARequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var shared healthReporter
+		r, nodes, startInformer := onInformer(t, func(i cache.SharedIndexInformer) condition.Informer { shared.Informer = i; return &shared })
+		_, err := nodes.UpdateStatus(t.Context(), &corev1.Node{Name: nodeName, Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{left(disk, yes)}}}, metav1.UpdateOptions{})
+		r.check(err)
+		nodes.client.PrependReactor("patch", "nodes", func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, errInternal })
+		startInformer()
+		r.run()
+		shared.report(errInternal)
+		r.check(r.Adopt(healthyDisk))
+		synctest.Sleep(time.Minute)
+		equal(t, "adopted while nothing works", len(r.List()), 0)
+		shared.report(nil)
+		got, _ := r.Get(disk)
+		equal(t, "the adopted status", got.Status, yes)
 	})
 }
 
@@ -277,9 +368,10 @@ func TestAChangeWithoutANewVersionLeadsToARead(t *testing.T) {
 	inBubble(t, condition.Options{}, func(r *rig) {
 		r.run()
 		r.set(disk, yes)
-		r.server.locked(func() { r.server.version-- }) // as when a restored etcd uses a version again
+		r.server.reuseVersion()
 		r.server.erase(disk)
 		r.wantStored(disk, yes)
+		equal(r.t, "reads", len(r.server.sent())-len(r.server.writes()), 1)
 	})
 }
 

@@ -31,9 +31,9 @@ type writer struct {
 	nodeName   string
 	retryWatch func()
 
-	retryWatchAt time.Time
-	errorLog     errlog.Limiter
-	lastProblem  string
+	retryWatchAt  time.Time
+	errorLog      errlog.Limiter
+	loggedProblem string // empty after a recovery
 }
 
 // run sends each request when it is due, until ctx ends. The requests have a context
@@ -47,7 +47,6 @@ func (w *writer) run(ctx, requests context.Context) {
 		s, now := &w.shared.state, w.shared.clock.Now()
 		if dueAt := s.dueAt(now); now.Before(dueAt) {
 			wakeAt := earlier(dueAt, s.wanted.nextExpiry)
-			w.shared.progress.Broadcast() // dueAt may have compared what a Flush waits for
 			w.shared.unlock()
 			w.shared.wakeWriter.wait(ctx.Done(), alarm, wakeAt)
 			failed = false
@@ -59,7 +58,7 @@ func (w *writer) run(ctx, requests context.Context) {
 	}
 }
 
-// logProblem logs a problem that is new, or that a request has just run into again.
+// logProblem logs a problem that has not been logged yet, or that a request has just run into again.
 func (w *writer) logProblem(log klog.Logger, again bool) {
 	w.shared.lock()
 	s, now := &w.shared.state, w.shared.clock.Now()
@@ -70,11 +69,12 @@ func (w *writer) logProblem(log klog.Logger, again bool) {
 	switch {
 	case searching: // its result will say more
 	case problem == nil:
-		w.lastProblem = ""
+		w.loggedProblem = ""
 		w.errorLog.Recovered(log, "Node conditions are in step again")
-	case again || problem.Error() != w.lastProblem:
-		w.lastProblem = problem.Error()
-		w.errorLog.Error(log, now, problem, "Node conditions are out of step")
+	case again || problem.Error() != w.loggedProblem:
+		if w.errorLog.Error(log, now, problem, "Node conditions are out of step") {
+			w.loggedProblem = problem.Error()
+		}
 	}
 }
 
@@ -93,11 +93,11 @@ func (w *writer) finalFlush(ctx context.Context) error {
 		req := s.begin(w.shared.clock.Now())
 		w.shared.unlock()
 
-		failed := w.send(ctx, req)
+		w.send(ctx, req)
 		w.shared.lock()
 		err, searching := s.schedule.outage.err, s.schedule.search != nil
 		w.shared.unlock()
-		if !failed || err == nil || searching {
+		if err == nil || searching {
 			continue
 		}
 		failures++
