@@ -131,21 +131,21 @@ func TestWithoutPermissionToWatchItSaysSoOnceAndRepairsAtEachHeartbeat(t *testin
 	})
 }
 
-// provoke has another writer erase a type so often that its repair is delayed by a second.
-func (r *rig) provoke(typ corev1.NodeConditionType) {
+// provoke has another writer erase disk so often that its repair is delayed by a second.
+func (r *rig) provoke() {
 	r.t.Helper()
 	for range 5 {
 		synctest.Sleep(2 * time.Second)
-		r.server.erase(typ)
+		r.server.erase(disk)
 	}
-	r.wantStored(typ, "")
+	r.wantStored(disk, "")
 }
 
 func TestOtherChangesOfTheNodeDoNotLengthenAConflictAndANewNodeEndsIt(t *testing.T) {
 	inBubble(t, condition.Options{}, func(r *rig) {
 		r.run()
 		r.set(disk, yes)
-		r.provoke(disk)
+		r.provoke()
 		for i := range 5 {
 			r.server.put(network, flip(i))
 		}
@@ -162,7 +162,7 @@ func TestInAConflictANewStatusDoesNotTakeTheTransitionTimeOfTheOldOne(t *testing
 	inBubble(t, condition.Options{}, func(r *rig) {
 		r.run()
 		r.set(disk, yes)
-		r.provoke(disk)
+		r.provoke()
 		synctest.Sleep(20 * time.Second)
 		for i := range 4 {
 			r.set(disk, flip(i+1))
@@ -197,7 +197,7 @@ func TestFlushAlsoHurriesARepairThatOnlyItsReadBringsToLight(t *testing.T) {
 	inBubble(t, condition.Options{}, func(r *rig) {
 		r.run()
 		r.set(disk, yes)
-		r.provoke(disk)
+		r.provoke()
 		synctest.Sleep(5 * time.Second)
 		r.server.inject(r.server.slow(time.Millisecond))
 		r.server.reuseVersion()
@@ -231,7 +231,7 @@ func TestInAConflictOnlyAnEarlierTransitionTimeThatIsRealIsTaken(t *testing.T) {
 			synctest.Sleep(time.Millisecond) // which the Node cannot store
 			since := time.Now()
 			r.set(disk, yes)
-			r.provoke(disk)
+			r.provoke()
 			synctest.Sleep(time.Second)
 			r.server.overwrite(disk, func(c *corev1.NodeCondition) { c.LastTransitionTime.Time = theirs })
 			synctest.Sleep(2 * time.Second)

@@ -205,7 +205,7 @@ func (s *state) mustRead() bool { return s.observed.stale && len(s.wanted.entrie
 
 // readAt returns when the Node must be read.
 func (s *state) readAt(now time.Time) time.Time {
-	if s.mustRead() || s.wanted.anyNew && len(s.wanted.entries) > 0 && !s.observed.current(now) {
+	if s.mustRead() || s.wanted.anyNew && !s.observed.current(now) {
 		return atOnce
 	}
 	return s.observed.readBy

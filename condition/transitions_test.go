@@ -87,15 +87,23 @@ func TestAStuckOnTransitionHoldsUpNothingAndItsBacklogIsBounded(t *testing.T) {
 }
 
 func TestChangesThatCancelOutInAFullBacklogAreNotHeard(t *testing.T) {
-	inBubble(t, condition.Options{}, func(r *rig) {
+	var heard []corev1.ConditionStatus
+	synctest.Test(t, func(t *testing.T) {
+		release := make(chan struct{})
+		r := newRig(t, condition.Options{OnTransition: func(_, cur condition.Condition) {
+			<-release
+			heard = append(heard, cur.Status)
+		}})
+		r.run()
+		r.set(disk, unknown)
 		for i := range 16384 + 1 {
 			r.check(r.Set(condition.Condition{Type: disk, Status: flip(i)}))
 		}
-		r.run()
-		heard := r.heard.String()
-		equal(r.t, "calls", strings.Count(heard, "\n"), 16383)
-		equal(r.t, "ends with the last status", strings.HasSuffix(heard, "False>True\n"), true)
+		close(release)
+		r.check(r.stop())
 	})
+	equal(t, "calls", len(heard), 1+16383)
+	equal(t, "the last status", heard[len(heard)-1], yes)
 }
 
 func TestRunDeliversEveryTransitionBeforeItReturns(t *testing.T) {
