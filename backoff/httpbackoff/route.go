@@ -46,8 +46,11 @@ func parseRoute(method, path string) route {
 		return route{method: method, resource: path}
 	}
 	r := route{method: method, api: api, extension: strings.Contains(group, ".")}
-	if inside, ok := strings.CutPrefix(rest, "namespaces/"); ok && strings.Contains(inside, "/") {
-		r.namespace, rest, _ = strings.Cut(inside, "/")
+	if inside, ok := strings.CutPrefix(rest, "namespaces/"); ok {
+		// A Namespace has two subresources, which look like resources inside it.
+		if namespace, below, ok := strings.Cut(inside, "/"); ok && below != "status" && below != "finalize" {
+			r.namespace, rest = namespace, below
+		}
 	}
 	r.resource, rest, _ = strings.Cut(rest, "/")
 	name, rest, _ := strings.Cut(rest, "/")

@@ -31,6 +31,10 @@ const (
 	patchNode    request = "PATCH /api/v1/nodes/n"
 	patchStatus  request = "PATCH /api/v1/nodes/n/status"
 	getNamespace request = "GET /api/v1/namespaces/a"
+	finalize     request = "PUT /api/v1/namespaces/a/finalize"
+	finalizeB    request = "PUT /api/v1/namespaces/b/finalize"
+	statusOfA    request = "PUT /api/v1/namespaces/a/status"
+	statusOfB    request = "PUT /api/v1/namespaces/b/status"
 	listSecrets  request = "GET /api/v1/secrets"
 	listApps     request = "GET /apis/apps/v1/deployments"
 	listDaemons  request = "GET /apis/apps/v1/daemonsets"
@@ -46,7 +50,7 @@ const (
 var allRequests = []request{
 	listPods, listPodsOfB, getPod, getOtherPod, createPod, evict, evictOther, podLog, otherPodLog, proxied, patchNode,
 	patchStatus, getNamespace, listSecrets, listApps, listDaemons, newerMetrics, podMetrics, nodeMetrics, discovery,
-	viaGateway, readyz, upload,
+	viaGateway, readyz, upload, finalize, finalizeB, statusOfA, statusOfB,
 }
 
 func (r request) send(t *testing.T, hosts *httpbackoff.Hosts, reply roundTripper) time.Duration {
@@ -94,6 +98,8 @@ func TestWhatAFailureDelays(t *testing.T) {
 		"a disruption budget":           {evict, status(429), []request{evict}},
 		"a broken webhook":              {createPod, status(500), []request{createPod}},
 		"a webhook on nodes":            {patchNode, status(500), []request{patchNode}},
+		"one on finalizing namespaces":  {finalize, status(500), []request{finalize, finalizeB}},
+		"one on a namespace's status":   {statusOfA, status(500), []request{statusOfA, statusOfB}},
 		"a cache that is filling":       {listPods, status(429), []request{listPods}},
 		"one resource of a group":       {listApps, status(500), []request{listApps}},
 		"a timeout":                     {getPod, status(504), []request{getPod, getOtherPod}},
