@@ -53,8 +53,7 @@ func (n *network) assessRanges(f family, out *familyFigures, v view) {
 	}
 	n.pool[f].fill(out)
 	// A missing folder is a node's first state, but also what a wrong mount looks like.
-	// Only the pods can tell the two apart.
-	unverified := !n.folder.Present && !n.cluster.trustsPods(v)
+	unverified := !n.folder.Present && (n.cluster.connected || n.unmounted) && !n.cluster.trustsPods(v)
 	if unverified || n.lacksPodsAddresses() {
 		out.free, out.freeValue = optional{}, 0
 	}

@@ -10,6 +10,7 @@ import (
 
 // A cluster holds what the API server has told us of the node. All networks share one.
 type cluster struct {
+	connected bool // we have a client or an informer
 	apiErrors uint64
 	node      nodeInfo
 
@@ -43,8 +44,8 @@ type view struct {
 	nodeCurrent, podsCurrent bool
 }
 
-func newCluster() cluster {
-	return cluster{pods: map[*pod]struct{}{}, byAddr: map[netip.Addr][]claim{}, awaiting: map[*pod]struct{}{}}
+func newCluster(connected bool) cluster {
+	return cluster{connected: connected, pods: map[*pod]struct{}{}, byAddr: map[netip.Addr][]claim{}, awaiting: map[*pod]struct{}{}}
 }
 
 func nodeInfoOf(node *corev1.Node) nodeInfo {

@@ -169,7 +169,7 @@ func TestLeaksAreAbsentWhileThePodsAreNotInSync(t *testing.T) {
 }
 
 func TestAFirstListIsTrustedAtOnceEvenAfterFailures(t *testing.T) {
-	c := newCluster()
+	c := newCluster(true)
 	c.setPodsHealth(false, epoch)
 	c.setPodsHealth(true, epoch)
 	equal(t, "trusted", c.trustsPods(view{now: epoch, podsCurrent: true}), true)

@@ -208,7 +208,7 @@ func newCore(t *testing.T, opts Options) *core {
 
 // newCoreOf returns a core whose folder is empty, on a node that is known to have no pods.
 func newCoreOf(def definition) *core {
-	c := &core{newNetwork(def, new(newCluster()), epoch), epoch}
+	c := &core{newNetwork(def, new(newCluster(true)), epoch), epoch}
 	c.folderChanged(hostlocal.Update{Synced: true, Present: true, Watching: true, Gap: true}, epoch)
 	c.cluster.setPodsHealth(true, epoch)
 	c.restartLeaks(epoch)

@@ -68,13 +68,11 @@ func TestAFolderThatIsMissingAtTheStartIsFoundAtOnce(t *testing.T) {
 		f.watch(Options{Ranges: subnets("10.0.0.0/24")})
 		s := f.Snapshot()
 		equal(t, "synced, watching, present", []bool{s.Synced, s.Watching, s.FolderPresent}, []bool{true, true, false})
-		wantUnknown(t, "free, since a wrong mount looks the same", s.IPv4.Free)
+		wantKnown(t, "free", s.IPv4.Free, 253)
 
 		testkit.Check(t, os.MkdirAll(f.dir, 0o755))
 		f.allocate("a", "10.0.0.2")
-		s = f.awaitUsed(1, 0)
-		equal(t, "allocations", s.IPv4.Allocations, 1)
-		wantKnown(t, "free", s.IPv4.Free, 252)
+		equal(t, "allocations", f.awaitUsed(1, 0).IPv4.Allocations, 1)
 		f.wantWatched()
 		f.wantLogs()
 	}

@@ -42,6 +42,7 @@ type monitor struct {
 	networks  []*network
 	defined   bool  // networks has been filled in once
 	configErr error // why some networks may be missing or lack their ranges
+	bareErr   error // set if the node shows no network at all, which is a problem once pods have addresses
 	lastView  view  // how things stood when run was told to stop
 	stopped   bool
 }
@@ -49,7 +50,7 @@ type monitor struct {
 func (m *monitor) init(opts *Options, readsNode bool) {
 	m.clock, m.nodeName = cmp.Or[clock.Clock](opts.Clock, clock.Real{}), opts.NodeName
 	m.newWatcher = fsnotify.NewWatcher
-	m.cluster = newCluster()
+	m.cluster = newCluster(opts.NodeName != "")
 	if readsNode && (opts.Nodes != nil || opts.Client != nil) {
 		m.nodes = m.newNodeFeed(opts)
 	}
@@ -252,6 +253,9 @@ func (m *monitor) err() error {
 		return prefixed(health.ErrStopped)
 	}
 	problems = append(problems, m.configErr, m.missingNode())
+	if m.cluster.addressed > 0 {
+		problems = append(problems, m.bareErr)
+	}
 	for _, n := range m.networks {
 		problems = append(problems, n.problem())
 	}

@@ -32,11 +32,15 @@ type definition struct {
 	guessed bool
 	// others holds the names of all networks of the node.
 	others []string
+	// unmounted is true if the dataDir is not under Host.Root. A new node whose whole
+	// file system is mounted looks the same.
+	unmounted bool
 }
 
 func (d *definition) equal(other *definition) bool {
 	return d.label == other.label && d.Name == other.Name && d.role == other.role && d.dualStack == other.dualStack &&
-		d.Modified.Equal(other.Modified) && slices.EqualFunc(d.Sets, other.Sets, slices.Equal) && slices.Equal(d.others, other.others)
+		d.unmounted == other.unmounted && d.Modified.Equal(other.Modified) &&
+		slices.EqualFunc(d.Sets, other.Sets, slices.Equal) && slices.Equal(d.others, other.others)
 }
 
 // A network is all that we know of one network. Each change brings the figures up to

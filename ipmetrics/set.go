@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -81,30 +83,34 @@ func (s *Set) followNetworks(ctx context.Context) error {
 	var followers sync.WaitGroup
 	defer followers.Wait()
 	var configErrors errlog.Limiter
-	var defs []definition
+	var found layout
 	for log := klog.FromContext(ctx); ctx.Err() == nil; {
 		began := s.monitor.clock.Now()
 		var err error
-		if defs, err = survey(s.host, s.dualStack, defs); err != nil {
+		if found, err = survey(s.host, s.dualStack, found.networks); err != nil {
 			configErrors.Error(log, began, err, "Cannot read all of the node's CNI configuration")
 		} else {
 			configErrors.Recovered(log, "The node's CNI configuration can be read again")
 		}
-		s.setMembers(defs, err)
-		s.startFollowers(ctx, defs, &followers)
+		s.setMembers(found, err)
+		s.startFollowers(ctx, found.networks, &followers)
 		_ = clock.SleepUntil(ctx, s.monitor.clock, began.Add(cmp.Or(s.poll, surveyPeriod))) // fails only when ctx ends
 	}
 	return nil
 }
 
-// setMembers makes the networks equal to defs. One whose folder stays the same keeps its
-// counters and timers.
-func (s *Set) setMembers(defs []definition, configErr error) {
+// setMembers makes the networks equal to those found. One whose folder stays the same
+// keeps its counters and timers.
+func (s *Set) setMembers(found layout, configErr error) {
 	before := s.members
 	s.monitor.update(func(now time.Time) {
-		s.members = make(map[string]*member, len(defs))
-		s.monitor.networks, s.monitor.defined, s.monitor.configErr = nil, true, configErr
-		for _, def := range defs {
+		s.members = make(map[string]*member, len(found.networks))
+		s.monitor.networks, s.monitor.defined, s.monitor.configErr, s.monitor.bareErr = nil, true, configErr, nil
+		if found.bare {
+			s.monitor.bareErr = fmt.Errorf("pods have addresses, but %q has no CNI configuration: check Host.ConfDir and the mounts",
+				filepath.Join(s.host.Root, s.host.ConfDir))
+		}
+		for _, def := range found.networks {
 			m := before[def.Dir]
 			if m == nil {
 				m = &member{network: newNetwork(def, &s.monitor.cluster, now)}

@@ -106,7 +106,9 @@ func TestASetFollowsTheConfigurationAsItComesChangesAndGoes(t *testing.T) {
 		h.configure("10-pods.conf", "pods", `"dataDir": "/run/ipam", "subnet": "10.0.0.0/24", "rangeStart": "10.0.0.10", "rangeEnd": "10.0.0.19"`)
 		unused := h.after(time.Second, "pods")[0].IPv4
 		wantKnown(t, "capacity", unused.Capacity, 10)
-		wantUnknown(t, "free with no folder", unused.Free)
+		wantUnknown(t, "free while the dataDir is not mounted", unused.Free)
+		testkit.Check(t, os.MkdirAll(filepath.Join(h.root, "run/ipam"), 0o755))
+		wantKnown(t, "free before the first pod", h.after(time.Second, "pods")[0].IPv4.Free, 10)
 		h.write("/run/ipam/pods/10.0.0.10", "a")
 		wantKnown(t, "free", h.after(time.Second, "pods")[0].IPv4.Free, 9)
 
@@ -255,6 +257,45 @@ func TestASetsFreeIsUnknownIfTheFolderIsNotMounted(t *testing.T) {
 		wantKnown(t, "free in a network that no pod uses", s[1].IPv4.Free, 253)
 		testkit.ErrorContains(t, h.Err(), "/run/ipam/pods", "is missing")
 	})
+}
+
+func TestOnTheNodeItselfAMissingDataDirIsThatOfANewNode(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := newHost(t)
+		h.configure("10-pods.conf", "pods", fmt.Sprintf(`"dataDir": %q, "subnet": "10.0.0.0/24"`, filepath.Join(h.root, "ipam")))
+		found, _ := survey(Host{ConfDir: filepath.Join(h.root, "etc/cni/net.d")}, false, nil) // the default dataDir may be unreadable
+		if len(found.networks) == 0 || found.networks[0].unmounted {
+			t.Errorf("got %+v, want a network that needs no mount", found)
+		}
+	})
+}
+
+func TestNoNetworkAtAllIsAnErrorOncePodsHaveAddresses(t *testing.T) {
+	for name, c := range map[string]struct {
+		pod        *corev1.Pod
+		file, text string
+		wantErr    bool
+	}{
+		"a new node":       {newPod("a", corev1.PodPending), "/other", "", false},
+		"the wrong folder": {newPod("a", corev1.PodRunning, "10.0.0.2"), "/other", "", true},
+		"another plugin":   {newPod("a", corev1.PodRunning, "10.0.0.2"), "/etc/cni/net.d/a.conf", `{"name": "a", "type": "cilium-cni"}`, false},
+		"only a store":     {newPod("a", corev1.PodRunning, "10.0.0.2"), "/var/lib/cni/networks/a/last_reserved_ip.0", "10.0.0.2", false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				h := newHost(t)
+				h.write(c.file, c.text)
+				h.start(newAPI(newNode("10.0.0.0/24"), c.pod).options())
+				if c.wantErr {
+					testkit.ErrorContains(t, h.Err(), filepath.Join(h.root, "etc/cni/net.d"), "no CNI configuration")
+					h.configure("10-pods.conf", "pods", `"subnet": "10.0.0.0/24"`)
+					h.allocate("pods", "a", "10.0.0.2")
+					h.after(time.Second, "pods")
+				}
+				testkit.Check(t, h.Err())
+			})
+		})
+	}
 }
 
 // attached returns a running pod with an address on each of these secondary networks.
@@ -429,8 +470,8 @@ func TestASetFollowsABoundedNumberOfNetworks(t *testing.T) {
 	for i := range maxNetworks + 1 {
 		h.write(fmt.Sprintf("/var/lib/cni/networks/%d/10.0.0.2", i), "a")
 	}
-	defs, err := survey(Host{Root: h.root, ConfDir: "/none"}, false, nil)
-	equal(t, "networks", len(defs), maxNetworks)
+	found, err := survey(Host{Root: h.root, ConfDir: "/none"}, false, nil)
+	equal(t, "networks", len(found.networks), maxNetworks)
 	testkit.ErrorContains(t, err, "more than 256 networks")
 }
 

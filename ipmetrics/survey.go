@@ -15,9 +15,17 @@ import (
 // maxNetworks bounds the networks that a Set follows.
 const maxNetworks = 256
 
-// survey returns the networks that a node has now: those in the configuration, and then
-// those that have only a folder. followed holds the result of the last survey.
-func survey(host Host, dualStack bool, followed []definition) ([]definition, error) {
+// A layout is what a survey finds on a node.
+type layout struct {
+	// networks has those in the configuration, and then those that have only a folder.
+	networks []definition
+	// bare is true if there is no configuration file and no folder, as on a node that has no
+	// network yet, or with the wrong paths.
+	bare bool
+}
+
+// survey looks at the node as it is now. followed holds the networks of the last survey.
+func survey(host Host, dualStack bool, followed []definition) (layout, error) {
 	root := cniconf.Root(host.Root)
 	config, configErr := cniconf.Read(root, host.ConfDir)
 	unconfigured, folderErr := unconfiguredNetworks(root, config.Networks, followed)
@@ -44,12 +52,15 @@ func survey(host Host, dualStack bool, followed []definition) ([]definition, err
 			def.role = roleSecondary
 		}
 		def.dualStack = dualStack && def.role != roleSecondary
+		if _, err := os.Stat(filepath.Dir(n.Dir)); err != nil {
+			def.unmounted = root != ""
+		}
 		defs, names = append(defs, def), append(names, n.Name)
 	}
 	for i := range defs {
 		defs[i].others = names
 	}
-	return defs, errors.Join(configErr, folderErr, limitErr)
+	return layout{defs, config.Files == 0 && len(defs) == 0}, errors.Join(configErr, folderErr, limitErr)
 }
 
 // unconfiguredNetworks returns the folders of host-local that the configuration does not

@@ -46,8 +46,8 @@ type Reuse struct {
 func (u Usage) Capacity() (n uint64, known bool) { return u.capacity.n, u.capacity.known }
 
 // Free returns how many more pods can get an address of this family. It saturates as
-// Capacity does, and is unknown if that is. It is also unknown if the folder is missing
-// or unused although pods have addresses, and if it is missing and the Pods are not known.
+// Capacity does. It is unknown if that is, and if the folder is missing or unused
+// although pods have addresses, or may have.
 func (u Usage) Free() (n uint64, known bool) { return u.free.n, u.free.known }
 
 // Leaked returns the number of Suspects, less those that a live pod may hold without

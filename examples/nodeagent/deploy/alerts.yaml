@@ -33,6 +33,16 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} holds {{ $value }} {{ $labels.family }} addresses outside its pod range."
 
+      # The other way in which PodAddressesRunningOut cannot fire.
+      - alert: PodAddressRangeUnknown
+        expr: |
+          nodekit_ip_addresses_used > 0 and on (instance, network) nodekit_ip_network_primary == 1
+          unless nodekit_ip_addresses_capacity unless nodekit_ip_addresses_outside > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has no known {{ $labels.family }} range for the network {{ $labels.network }}."
+
       # A secondary network has no folder until a pod uses it, so it counts only where no
       # network has one, as with a wrong -ipam-dir.
       - alert: PodAddressStoreMissing

@@ -44,6 +44,26 @@ tests:
           - exp_labels: {severity: warning, instance: a, family: ipv4}
             exp_annotations: {summary: a holds 1 ipv4 addresses outside its pod range.}
 
+  - name: only one node uses addresses of its primary network with no known range
+    interval: 1m
+    input_series:
+      - {series: 'nodekit_ip_addresses_used{instance="a",family="ipv4",network="pods"}', values: 5x60}
+      - {series: 'nodekit_ip_addresses_used{instance="a",family="ipv6",network="pods"}', values: 0x60}
+      - {series: 'nodekit_ip_addresses_used{instance="a",family="ipv4",network="storage"}', values: 5x60}
+      - {series: 'nodekit_ip_network_primary{instance="a",network="pods"}', values: 1x60}
+      - {series: 'nodekit_ip_network_primary{instance="a",network="storage"}', values: 0x60}
+      - {series: 'nodekit_ip_addresses_used{instance="b",family="ipv4",network="pods"}', values: 5x60}
+      - {series: 'nodekit_ip_addresses_capacity{instance="b",family="ipv4",network="pods"}', values: 253x60}
+      - {series: 'nodekit_ip_addresses_used{instance="b",family="ipv6",network="pods"}', values: 5x60}
+      - {series: 'nodekit_ip_addresses_outside{instance="b",family="ipv6",network="pods"}', values: 5x60}
+      - {series: 'nodekit_ip_network_primary{instance="b",network="pods"}', values: 1x60}
+    alert_rule_test:
+      - alertname: PodAddressRangeUnknown
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, family: ipv4, network: pods}
+            exp_annotations: {summary: a has no known ipv4 range for the network pods.}
+
   - name: one node lacks the folder of its primary network, and one has no folder at all
     interval: 1m
     input_series:

@@ -96,6 +96,7 @@ func TestTheConfigurationsCapacityIsWhatThePluginGives(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			h, clock := host(t.TempDir()), clocktest.NewFake(time.Now())
 			network := h.configure(t, test.ranges)
+			h.write(t, "/var/lib/cni/networks/.keep", "") // the dataDir is mounted
 			figures := nth{h.start(t, ipmetrics.Options{Clock: clock}), 0}
 			exhaust(t, network, figures, test.pods)
 			await(t, figures, func(s ipmetrics.Snapshot) bool {

@@ -13,13 +13,15 @@ type Config struct {
 	// PrimaryKnown is true if the configuration says which network the pods are on. That
 	// one need not use host-local.
 	PrimaryKnown bool
+	// Files counts the networks' files in the folder, whatever is in them.
+	Files int
 }
 
 // Read reads the configuration in one of the node's folders. A missing folder is empty.
 // The error names each broken file, and the Config holds what the others say.
 func Read(root Root, confDir string) (Config, error) {
 	files, err := root.networkFiles(confDir)
-	r := reader{root: root, errs: []error{err}}
+	r := reader{root: root, config: Config{Files: len(files)}, errs: []error{err}}
 	// A runtime uses the first file. If that is broken, containerd starts no pod and CRI-O
 	// takes the next, so we do not know the primary network.
 	first := true
