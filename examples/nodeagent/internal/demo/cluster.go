@@ -51,7 +51,8 @@ func newCluster(root string) (*Cluster, error) {
 	})
 	server.AddReactor("*", "*", clienttesting.ObjectReaction(objects))
 	server.AddWatchReactor("*", func(action clienttesting.Action) (bool, watch.Interface, error) {
-		events, err := objects.Watch(action.GetResource(), action.GetNamespace(), action.(clienttesting.WatchActionImpl).ListOptions)
+		request, _ := action.(clienttesting.WatchActionImpl)
+		events, err := objects.Watch(request.Resource, request.Namespace, request.ListOptions)
 		return true, events, err
 	})
 	confDir := filepath.Join(root, "etc/cni/net.d")
