@@ -43,6 +43,17 @@ func TestOnTransitionHearsAnExpiryWhileTheServerHangs(t *testing.T) {
 	})
 }
 
+func TestOnTransitionHearsEachChangeAtOnceWhileAWriteIsPending(t *testing.T) {
+	inBubble(t, condition.Options{}, func(r *rig) {
+		r.server.inject(hang)
+		r.run()
+		for _, status := range []corev1.ConditionStatus{no, yes, no} {
+			r.set(disk, status)
+		}
+		equal(r.t, "heard", r.heard.String(), "DiskFailing >False\nDiskFailing False>True\nDiskFailing True>False\n")
+	})
+}
+
 func TestOnTransitionMayUseTheManager(t *testing.T) {
 	var current *rig
 	inBubble(t, condition.Options{OnTransition: func(_, cur condition.Condition) {

@@ -124,6 +124,18 @@ func TestAKillInTheBacklogHasWaitedSinceItHappened(t *testing.T) {
 	})
 }
 
+func TestAnOldKillInTheBacklogStillWaitsAMomentForItsPod(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pod, at := newPod("a"), time.Now().Add(-time.Hour)
+		n := newNode(t)
+		n.log.Print(at, oomcase.Worker(pod, 7).Report()...)
+		n.run(oom.Options{Since: at}, oom.Scope{})
+		synctest.Sleep(1500 * time.Millisecond)
+		n.update(pod)
+		equal(t, kindsOf(n.after(5*time.Second)), "ProcessKilled")
+	})
+}
+
 func TestAKillInAPodThatNamesNoContainerIsReportedUnlessAnEarlierObserverHadTimeTo(t *testing.T) {
 	for age, want := range map[time.Duration][]string{30 * time.Second: {"OOMKilled a/"}, time.Hour: nil} {
 		synctest.Test(t, func(t *testing.T) {
