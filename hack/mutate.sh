@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Puts small faults into a package, one at a time, and runs its tests on each. Prints
-# the faults that the tests missed, and the share that they caught. It takes a few
+# the faults that the tests missed, and the share that they caught. It takes about ten
 # seconds for each fault, so it is run on demand and not in CI.
 #
 # Usage: hack/mutate.sh PACKAGE [FILE...]    as in: hack/mutate.sh backoff policy.go streak.go
