@@ -52,8 +52,9 @@ func survey(host Host, dualStack bool, followed []definition) (layout, error) {
 			def.role = roleSecondary
 		}
 		def.dualStack = dualStack && def.role != roleSecondary
-		if _, err := os.Stat(filepath.Dir(n.Dir)); err != nil {
-			def.unmounted = root != ""
+		if root != "" {
+			_, err := os.Stat(filepath.Dir(n.Dir))
+			def.unmounted = err != nil
 		}
 		defs, names = append(defs, def), append(names, n.Name)
 	}
