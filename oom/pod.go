@@ -44,7 +44,7 @@ func identityOf(pod *corev1.Pod) identity { return identity{podKeyOf(pod), pod.U
 // sameIdentity is faster than building two to compare. The API server lets no update
 // change the annotation that podKeyOf reads.
 func sameIdentity(a, b *corev1.Pod) bool {
-	return a.UID == b.UID && (a.UID != "" || a.Namespace == b.Namespace && a.Name == b.Name) && ownerOf(a) == ownerOf(b)
+	return keyOf(a.Namespace, a.Name, a.UID) == keyOf(b.Namespace, b.Name, b.UID) && ownerOf(a) == ownerOf(b)
 }
 
 // podKeyOf uses the UID that the kubelet knows the pod by, which is the one in its

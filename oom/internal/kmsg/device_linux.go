@@ -88,7 +88,7 @@ func (d *Device) takeRecord(r record) {
 	} else {
 		d.saw(r.stamp)
 	}
-	if r.priority < firstUserPriority && namesVictim(r.text) {
+	if r.countsAsKill() {
 		d.killsRead++
 	}
 }

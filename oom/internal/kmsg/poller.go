@@ -145,7 +145,7 @@ func (p *Poller) readLog() (victims int64, wrapped bool, err error) {
 		if hasStamps = hasStamps || ok; !ok || wrapped && r.stamp <= p.lastStamp {
 			continue
 		}
-		if r.priority < firstUserPriority && namesVictim(r.text) {
+		if r.countsAsKill() {
 			victims, lastVictim = victims+1, r.stamp
 		}
 		p.sequence++
@@ -198,3 +198,7 @@ func parseSyslogLine(line []byte) (record, bool) {
 	stamp := time.Duration(seconds)*time.Second + time.Duration(microseconds)*time.Microsecond
 	return record{priority, stamp, text}, ok1 && ok2 && ok3 && ok4 && ok5
 }
+
+// countsAsKill reports whether r is the kernel's own line about a victim, which both
+// readers set against the kernel's count of kills.
+func (r record) countsAsKill() bool { return r.priority < firstUserPriority && namesVictim(r.text) }
