@@ -6,6 +6,7 @@ import (
 
 	"github.com/nodekit/nodekit/backoff"
 	"github.com/nodekit/nodekit/clock/clocktest"
+	"github.com/nodekit/nodekit/internal/testkit"
 )
 
 func TestRateLimiterRemembersAKeyUntilForget(t *testing.T) {
@@ -52,21 +53,11 @@ func TestAtMaxKeysAKeyOfTheRateLimiterMakesRoomLast(t *testing.T) {
 	expect(t, "Len", b.Len(), 2)
 }
 
-type countingClock struct {
-	*clocktest.Fake
-	readings int
-}
-
-func (c *countingClock) Since(t time.Time) time.Duration {
-	c.readings++
-	return c.Fake.Since(t)
-}
-
 func TestWhenDoesNotReadTheClock(t *testing.T) {
-	clk := &countingClock{Fake: clocktest.NewFake(start)}
+	clk := &testkit.CountingClock{Fake: clocktest.NewFake(start)}
 	b := mustNew[string](t, backoff.Options{Clock: clk})
 	b.RateLimiter().When("a")
 	b.RateLimiter().When("a")
 	b.Next("b") // shows that readings are counted
-	expect(t, "readings", clk.readings, 1)
+	expect(t, "readings", clk.Readings, 1)
 }

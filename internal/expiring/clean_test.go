@@ -69,26 +69,16 @@ func TestATinyLifetimeDoesNotMakeEveryCallAPass(t *testing.T) {
 	}
 }
 
-type countingClock struct {
-	*clocktest.Fake
-	readings int
-}
-
-func (c *countingClock) Since(t time.Time) time.Duration {
-	c.readings++
-	return c.Fake.Since(t)
-}
-
 func TestGetReadsTheClockSeldomAndOnlyForAMissingKey(t *testing.T) {
-	clk := &countingClock{Fake: clocktest.NewFake(time.Time{})}
+	clk := &testkit.CountingClock{Fake: clocktest.NewFake(time.Time{})}
 	m := expiring.New[int](expiring.Options[expiring.Instant]{Clock: clk, Expiry: func(at expiring.Instant) expiring.Instant { return at }})
 	put(m, 0, expiring.Never)
 	for key, most := range []int{0, 100} {
 		for range 1000 {
 			m.Get(key)
 		}
-		if clk.readings > most {
-			t.Errorf("1,000 calls for key %d read the clock %d times", key, clk.readings)
+		if clk.Readings > most {
+			t.Errorf("1,000 calls for key %d read the clock %d times", key, clk.Readings)
 		}
 	}
 }

@@ -94,18 +94,24 @@ func TestASilentServerThatIsBehindUsButHasTheSameObjectsIsNoFailure(t *testing.T
 	})
 }
 
+// missADeletionAndRecoverByAProbe is for a Feed that watches one object.
+func (s *script) missADeletionAndRecoverByAProbe(t *testing.T) {
+	t.Helper()
+	s.awaitSilence(t, listPage)
+	s.serve(page("99", ""))
+	s.serve(page("99", ""))
+	s.open()
+	s.take()
+	s.awaitSilence(t, listPage)
+	s.expectErr(t, ErrBlind)
+	s.serve(page("120", ""))
+	s.expectErr(t, nil)
+}
+
 func TestWithNoStreamsOrBookmarksACleanProbeEndsTheFailure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, _ := watching(t, pod("a", "1"))
-		s.awaitSilence(t, listPage)
-		s.serve(page("99", ""))
-		s.serve(page("99", ""))
-		s.open()
-		s.take()
-		s.awaitSilence(t, listPage)
-		s.expectErr(t, ErrBlind)
-		s.serve(page("120", ""))
-		s.expectErr(t, nil)
+		s.missADeletionAndRecoverByAProbe(t)
 	})
 }
 
@@ -349,15 +355,7 @@ func TestOnAServerThatCannotStreamAndHasNoObjectsACleanProbeEndsTheFailure(t *te
 		s.serve(page("10", "", pod("a", "1")))
 		s.open()
 		s.take()
-		s.awaitSilence(t, listPage)
-		s.serve(page("20", ""))
-		s.serve(page("20", ""))
-		s.open()
-		s.take()
-		s.awaitSilence(t, listPage)
-		s.expectErr(t, ErrBlind)
-		s.serve(page("30", ""))
-		s.expectErr(t, nil)
+		s.missADeletionAndRecoverByAProbe(t)
 	})
 }
 
